@@ -1,0 +1,1 @@
+"""One BIG-IP VIP across several Kubernetes clusters."""

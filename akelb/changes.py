@@ -1,0 +1,52 @@
+"""What the planner returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from akelb.model import Balancer, Key, Report
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    """Turns `before` into `after`, all or nothing, provided that `before` is still current."""
+
+    before: Balancer | None
+    after: Balancer | None
+    summary: str
+    announce: bool = False  # peers must hear of it even if it only adds members
+
+    @property
+    def key(self) -> Key:
+        balancer = self.after or self.before
+        assert balancer is not None
+        return balancer.record.key
+
+    @property
+    def only_adds_members(self) -> bool:
+        """Such commits do not disturb each other, so they leave the version as it is."""
+        before, after = self.before, self.after
+        if before is None or after is None or self.announce or not before.guarded:
+            return False
+        if (before.record, before.claims) != (after.record, after.claims):
+            return False
+        if before.listeners.keys() != after.listeners.keys():
+            return False
+        for socket, old in before.listeners.items():
+            new = after.listeners[socket]
+            kept = {address: member for address, member in new.members.items() if address in old.members}
+            if replace(new, members=kept) != old:
+                return False
+        return True
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """The next step for one object: a commit or, with none, what Kubernetes should show."""
+
+    commit: Commit | None = None
+    report: Report | None = None  # None: no condition
+    addresses: tuple[str, ...] | None = None  # None: leave the published ones alone
+    finalizer: bool | None = None  # True: before any other write. False: after every other
+    warnings: tuple[Report, ...] = ()
+    wake: float | None = None  # when to look again, even if nothing changes

@@ -1,0 +1,1 @@
+"""The command line: wires the core to the drivers."""

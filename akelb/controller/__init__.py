@@ -1,0 +1,1 @@
+"""The running controller: caches, the queue and the reconciler."""

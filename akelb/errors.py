@@ -1,0 +1,41 @@
+"""Errors whose message is written for the user, and is shown without a traceback."""
+
+
+class AkelbError(Exception):
+    """The base of every expected failure."""
+
+
+class ConfigError(AkelbError):
+    """The configuration, or a file that it names, is wrong."""
+
+
+class UsageError(AkelbError):
+    """A command was asked for something that cannot be done. Nothing was changed."""
+
+
+class Conflict(AkelbError):
+    """The write was planned from a state that no longer holds, and changed nothing. Read and replan."""
+
+
+class Rejected(AkelbError):
+    """The other side refused the request as it stands, and changed nothing. Tell the user."""
+
+
+class Unavailable(AkelbError):
+    """No usable answer came. A write may have been applied, or may still be."""
+
+
+class AccessDenied(Unavailable):
+    """Credentials, rights or a certificate are wrong: waiting alone does not mend it."""
+
+
+class NotLeader(Unavailable):
+    """This replica's lease has run out, so it must not write."""
+
+
+class Invalid(AkelbError):
+    """An object asks for something that akelb cannot honour. `reason` is that of its Ready condition."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason

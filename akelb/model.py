@@ -1,0 +1,289 @@
+"""The values that the core and the drivers exchange.
+
+Addresses are strings in the canonical form of `ipaddress`, without a route domain.
+Times are seconds since the epoch, and durations are seconds.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+PREFIX = "ake.cyberagent.io/"
+FINALIZER = PREFIX + "akelb"
+LOAD_BALANCER_CLASS = PREFIX + "akelb"
+READY = PREFIX + "Ready"
+FIELD_MANAGER = "akelb"
+
+Kind = Literal["Service", "Ingress", "IngressClass", "Node", "EndpointSlice"]
+Object = dict[str, Any]
+"""A Kubernetes object as JSON, cut down to the fields that akelb reads."""
+
+
+def family(address: str) -> int:
+    return 6 if ":" in address else 4
+
+
+class Ref(NamedTuple):
+    """Names an object in this cluster."""
+
+    kind: Kind
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+
+@dataclass(frozen=True, order=True)
+class Key:
+    """The identity of a load balancer. `cluster` is empty for a shared one."""
+
+    kind: Kind
+    namespace: str
+    name: str
+    cluster: str = ""
+
+    @cached_property
+    def id(self) -> str:
+        """A digest that tells keys apart where their names must be shortened."""
+        text = "/".join((self.kind, self.namespace, self.name, self.cluster))
+        return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+    def __str__(self) -> str:
+        private = f" (private to {self.cluster})" if self.cluster else ""
+        return f"{self.kind} {self.namespace}/{self.name}{private}"
+
+
+class Port(NamedTuple):
+    protocol: str  # TCP, UDP or SCTP
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.protocol}"
+
+
+class Socket(NamedTuple):
+    """One port of one VIP."""
+
+    address: str
+    port: Port
+
+    def __str__(self) -> str:
+        host = f"[{self.address}]" if family(self.address) == 6 else self.address
+        return f"{host}:{self.port}"
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """How the device probes one member."""
+
+    protocol: str  # tcp, http or https
+    port: int
+    path: str = ""  # empty for tcp
+    interval: int = 5
+    timeout: int = 16
+    transparent: bool = False  # probe the VIP through the member, not the member's own address
+    vip: str = ""  # of a transparent check; the planner fills it in
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    address: str
+    cluster: str | None  # None: somebody else put it there
+    check: Check | None = None  # None: no monitor, or none of akelb's
+    ratio: int = 1
+    group: int = 0
+    zone: str = ""
+    drain_until: int | None = None  # akelb disabled it, and removes it at this time
+    paused: bool = False  # a person disabled it
+    offline: bool = False  # akelb also turned away the clients that persist on it
+    drifted: bool = False  # its state on the device contradicts its tag
+    notes: tuple[str, ...] = ()  # words of its tag that this version does not know
+    healthy: bool = field(default=False, compare=False)
+
+    @property
+    def enabled(self) -> bool:
+        return self.drain_until is None and not self.paused
+
+
+@dataclass(frozen=True, slots=True)
+class Frontend:
+    """What the device does with a VIP's traffic before it picks a member."""
+
+    idle_timeout: int = 300
+    affinity: int | None = None  # how long a client's address stays with its member
+    vlans: tuple[str, ...] = ()  # empty: all
+
+
+class Drift(StrEnum):
+    NO_POOL = "pool is missing"
+    NO_VIRTUAL = "virtual server is missing"
+    POOL = "pool was edited"
+    VIRTUAL = "virtual server was edited"
+
+
+@dataclass(frozen=True, slots=True)
+class Listener:
+    """What serves one socket: on a BIG-IP, a virtual server and its pool."""
+
+    frontend: Frontend
+    members: Mapping[str, Member] = field(default_factory=dict)  # by address
+    drift: frozenset[Drift] = frozenset()
+
+    def of(self, cluster: str) -> list[Member]:
+        return [member for member in self.members.values() if member.cluster == cluster]
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    """Settings of the VIP as a whole. The longest-standing cluster's apply."""
+
+    frontend: Frontend = Frontend()
+    address_pool: str = "default"
+    retain: bool = False
+    allowed_clusters: tuple[str, ...] = ()  # sorted; empty: any
+    source_ranges: tuple[str, ...] = ()  # sorted canonical CIDRs; empty: open
+    traffic_group: str = ""  # empty: the partition's
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What one cluster asks of a VIP. Its peers and the operator's commands read these."""
+
+    ports: tuple[Port, ...]  # sorted
+    families: tuple[int, ...] = (4,)  # the primary one first
+    addresses: tuple[str, ...] = ()  # asked for by name; at most one of a family
+    shared: Shared = Shared()
+    percent: int | None = None
+    priority: int = 0
+    drain_timeout: int = 30
+    ready: bool = True  # there is a ready endpoint
+    serving: tuple[str, ...] | None = None  # sorted: the members that hold endpoints; None: all serve
+    annotations: tuple[tuple[str, str], ...] = ()  # sorted: the last good ones, to fall back on
+
+
+class Phase(StrEnum):
+    JOINING = "joining"
+    ACTIVE = "active"
+    LEAVING = "leaving"
+    EVICTED = "evicted"
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One cluster's part of a record."""
+
+    name: str  # of its Service or Ingress
+    uid: str
+    order: int  # of arrival: the lowest is the longest-standing
+    phase: Phase
+    since: int
+    terms: Terms
+    standby: bool = False  # joined under `join: standby`, and not shifted since
+    stored: Mapping[str, Any] = field(default_factory=dict, compare=False)  # keeps unknown fields
+
+    @property
+    def departing(self) -> bool:
+        return self.phase in (Phase.LEAVING, Phase.EVICTED)
+
+
+@dataclass(frozen=True, slots=True)
+class Migration:
+    """A `migrate` that has begun, and what its rollback restores."""
+
+    source: str
+    target: str
+    split: Mapping[str, int] | None
+    standby: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """What the clusters in a VIP have agreed on. With no entry, the VIP is reserved."""
+
+    key: Key
+    addresses: tuple[str, ...]  # at most one of a family
+    entries: Mapping[str, Entry]  # by cluster
+    retiring: tuple[str, ...] = ()  # former VIPs that still drain
+    split: Mapping[str, int] | None = None
+    migration: Migration | None = None
+    instance: str = ""  # the driver's name for the objects; it chooses one for a new record
+    stored: Mapping[str, Any] = field(default_factory=dict, compare=False)  # keeps unknown fields
+
+    def by_standing(self) -> list[tuple[str, Entry]]:
+        """The entries, longest-standing first, and the departing ones last."""
+        return sorted(self.entries.items(), key=lambda item: (item[1].departing, item[1].order, item[0]))
+
+    @property
+    def shared(self) -> Shared:
+        return self.by_standing()[0][1].terms.shared if self.entries else Shared()
+
+
+@dataclass(frozen=True, slots=True)
+class Balancer:
+    """A load balancer as it stands on the device."""
+
+    record: Record
+    claims: Mapping[str, str | None] = field(default_factory=dict)
+    """The addresses that it holds, each with its traffic group, or None where the claim was edited."""
+    listeners: Mapping[Socket, Listener] = field(default_factory=dict)
+    version: str = ""
+    guarded: bool = True  # False: no write can succeed until the driver has mended it
+
+    def members(self, cluster: str) -> Iterator[Member]:
+        for listener in self.listeners.values():
+            yield from listener.of(cluster)
+
+
+class Unreadable(NamedTuple):
+    """A record that this version must leave alone."""
+
+    name: str
+    why: str
+
+
+class Claim(NamedTuple):
+    """Who uses an address on the device."""
+
+    holder: str  # for people
+    key_id: str = ""  # set where akelb made it
+    instance: str = ""
+
+
+class Registration(NamedTuple):
+    cluster: str
+    uid: str
+    evicted: bool = False
+    transactions: bool = True  # the device passed the proof that sharing rests on
+
+
+class Host(NamedTuple):
+    """A node or an ingress VM that should be a member."""
+
+    address: str
+    zone: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """What one object in this cluster asks for."""
+
+    key: Key
+    name: str
+    uid: str
+    terms: Terms
+    hosts: tuple[Host, ...]  # of every family in the terms
+    checks: Mapping[Port, Check]
+
+
+class Report(NamedTuple):
+    """A Ready condition, or an Event."""
+
+    ready: bool
+    reason: str
+    message: str

@@ -1,0 +1,1 @@
+"""Pure planning: wanted and observed in, the next step out."""

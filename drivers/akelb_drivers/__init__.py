@@ -1,0 +1,1 @@
+"""Drivers for the systems that akelb talks to."""

@@ -1,0 +1,1 @@
+"""A mock BIG-IP, and real Kubernetes parts, for tests and demos."""
