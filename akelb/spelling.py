@@ -1,0 +1,58 @@
+"""Reads the names and lists that people type, and words the messages about them."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+MAX_CLUSTER_NAME = 40
+_MAX_QUOTED = 64
+_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+LABEL_VALUE = "[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_LABEL_KEY = re.compile(f"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{LABEL_VALUE}")
+
+
+def quoted(text: str) -> str:
+    """The user's text for a message: short, and with control and look-alike characters spelled out."""
+    return ascii(text[:_MAX_QUOTED]) + ("..." if len(text) > _MAX_QUOTED else "")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, or else all of them."""
+    choices = sorted(known)
+    if nearest := difflib.get_close_matches(word[:_MAX_QUOTED].lower(), choices, n=1, cutoff=0.5):
+        return f"did you mean {quoted(nearest[0])}?"
+    return f"the choices are {', '.join(choices)}" if choices else "there is none to choose from"
+
+
+def parse_label(text: str, limit: int = 63) -> str:
+    """A DNS label, such as a namespace, in lower case."""
+    label = text.strip().lower()
+    if len(label) > limit or not _LABEL.fullmatch(label):
+        raise ValueError(
+            f"{quoted(text)} is not a valid name: use 1 to {limit} letters, digits and inner hyphens"
+        )
+    return label
+
+
+def parse_cluster(text: str) -> str:
+    return parse_label(text, MAX_CLUSTER_NAME)
+
+
+def parse_label_key(text: str) -> str:
+    """The key of a Kubernetes label. Its letter case counts."""
+    if not _LABEL_KEY.fullmatch(text.strip()):
+        raise ValueError(f"{quoted(text)} is not a label key such as topology.kubernetes.io/zone")
+    return text.strip()
+
+
+def parse_choice(text: str, choices: Iterable[str]) -> str:
+    """One of `choices` as it is spelled there, whatever the letter case of `text`."""
+    spellings = {choice.lower(): choice for choice in choices}
+    if (choice := spellings.get(text.strip().lower())) is None:
+        raise ValueError(f"{quoted(text)} is not one of {', '.join(spellings.values())}")
+    return choice
+
+
+def split_list(text: str) -> list[str]:
+    """The items of a list written with commas, spaces or line breaks."""
+    return text.replace(",", " ").split()
