@@ -1,0 +1,157 @@
+"""Single requests to an API server: raw JSON, always with a timeout, never retried."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import urllib3
+from kubernetes.client.rest import RESTClientObject
+from kubernetes.config.config_exception import ConfigException
+
+from akelb.errors import AccessDenied, AkelbError, Conflict, Rejected, Unavailable
+from akelb.model import FIELD_MANAGER, Object
+from akelb_drivers.kube import credentials
+
+JSON = "application/json"
+JSON_PATCH = "application/json-patch+json"
+MERGE_PATCH = "application/merge-patch+json"
+
+Query = Mapping[str, str | int]
+
+_CONNECTIONS = 32  # five watches, the Lease and the workers
+_CONNECT_TIMEOUT = 5.0
+_LONGEST_RETRY_AFTER = 60
+
+
+class NotFound(Rejected):
+    """The API server itself says that the object does not exist."""
+
+
+class Expired(Unavailable):
+    """The version that a watch or a paged list began from is no longer kept."""
+
+
+class Throttled(Unavailable):
+    def __init__(self, message: str, retry_after: float) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Api:
+    def __init__(self, kubeconfig: Path | None, timeout: float) -> None:
+        self._configuration = credentials.load(kubeconfig)
+        self._configuration.retries = False
+        self._configuration.connection_pool_maxsize = _CONNECTIONS
+        self._pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
+        self.url: str = self._configuration.host
+        self.timeout = timeout
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Query | None = None,
+        content_type: str = JSON,
+        timeout: float | None = None,
+    ) -> Object:
+        """Raises Conflict, Rejected (or its NotFound), or Unavailable (or its AccessDenied)."""
+        with self.open(method, path, body, query=query, content_type=content_type, timeout=timeout) as reply:
+            answer = _parse(reply.data)
+        if "kind" not in answer and path != "/version":
+            raise Unavailable(f"{method} {path}: the answer from {self.url} is not a Kubernetes object")
+        return answer
+
+    @contextlib.contextmanager
+    def open(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Query | None = None,
+        content_type: str = JSON,
+        timeout: float | None = None,
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        """A successful reply, unread. Network failures while it is being read become Unavailable too."""
+        timeout = timeout or self.timeout
+        try:
+            reply = self._pool.request(
+                method,
+                self.url + path + (f"?{urlencode(query)}" if query else ""),
+                body=None if body is None else json.dumps(body),
+                headers=self._headers(content_type),
+                timeout=urllib3.Timeout(total=timeout, connect=min(timeout, _CONNECT_TIMEOUT)),
+                preload_content=False,
+            )
+            try:
+                if not 200 <= reply.status < 300:
+                    retry_after = reply.headers.get("Retry-After", "")
+                    raise refusal(f"{method} {path}", reply.status, _parse(reply.data), retry_after)
+                yield reply
+            finally:
+                reply.close()  # ends an unfinished stream; a connection that was read out is back in the pool
+                reply.release_conn()
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise AccessDenied(
+                    f"the certificate of Kubernetes at {self.url} is not trusted; "
+                    f"check the kubeconfig's certificate-authority: {error}"
+                ) from error
+            raise Unavailable(f"no answer from Kubernetes at {self.url}: {error}") from error
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def _headers(self, content_type: str) -> dict[str, str]:
+        headers = {"Accept": JSON, "Content-Type": content_type, "User-Agent": FIELD_MANAGER}
+        try:
+            settings = self._configuration.auth_settings()  # rereads a token that is due for rotation
+        except (ConfigException, OSError) as error:
+            raise AccessDenied(f"cannot refresh the token for Kubernetes: {error}") from error
+        for setting in settings.values():
+            # A token file may end in a newline, and the HTTP client's complaint would quote the token.
+            headers[setting["key"]] = " ".join((setting["value"] or "").split())
+        return headers
+
+
+def refusal(what: str, code: int, status: Object, retry_after: str = "") -> AkelbError:
+    """The error for an HTTP status code. `status` is the body, which a proxy may have written."""
+    status = status if status.get("kind") == "Status" else {}
+    details = status.get("details") or {}
+    said = status.get("message") or "no explanation"
+    message = f"Kubernetes answered {code} to {what}: {said}"
+    if code in (401, 403):
+        return AccessDenied(message)
+    if code == 404 and status.get("reason") == "NotFound" and details.get("name"):
+        return NotFound(message)
+    if code == 409 or (code == 422 and _is_failed_test(said)):
+        return Conflict(message)
+    if code == 410:
+        return Expired(message)
+    if code == 429:
+        seconds = int(retry_after) if retry_after.isdecimal() else details.get("retryAfterSeconds", 1)
+        return Throttled(message, min(seconds, _LONGEST_RETRY_AFTER))
+    # Any other 404 is about the route, as from a proxy or a server that is starting, not about the object.
+    if 400 <= code < 500 and code not in (404, 408):
+        return Rejected(message)
+    return Unavailable(message)
+
+
+def _is_failed_test(message: str) -> bool:
+    """A JSON patch that does not apply has this stock message, where an invalid object has its own."""
+    return message.startswith("the server rejected our request")
+
+
+def _parse(data: bytes) -> Object:
+    try:
+        parsed: Any = json.loads(data)
+    except ValueError:
+        return {}
+    return parsed if isinstance(parsed, dict) else {}

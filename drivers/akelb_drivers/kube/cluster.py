@@ -1,0 +1,107 @@
+"""`akelb.protocols.Cluster` on a real API server."""
+
+from __future__ import annotations
+
+import builtins
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+import structlog
+
+from akelb.errors import AkelbError, Conflict, Unavailable
+from akelb.model import FIELD_MANAGER, FINALIZER, Kind, Object, Ref, Report
+from akelb.protocols import Sink
+from akelb_drivers.kube import reports
+from akelb_drivers.kube.api import JSON_PATCH, MERGE_PATCH, Api, NotFound
+from akelb_drivers.kube.listing import list_all
+from akelb_drivers.kube.objects import object_path, published, trim
+from akelb_drivers.kube.watch import Tuning, Watch
+
+log = structlog.get_logger()
+
+_EVENT_TIMEOUT = 5.0
+
+
+class KubeCluster(Api):
+    """Without a kubeconfig it uses the pod's service account. Making one sends no request."""
+
+    def __init__(self, kubeconfig: Path | None, tuning: Tuning | None = None) -> None:
+        self._tuning = tuning or Tuning()
+        super().__init__(kubeconfig, self._tuning.request_timeout)
+
+    def uid(self) -> str:
+        return str(self._read("Namespace", "/api/v1/namespaces/kube-system")["metadata"]["uid"])
+
+    def list(self, kind: Kind) -> builtins.list[Object]:
+        return list_all(self, kind, self._tuning.page_size).objects
+
+    def get(self, ref: Ref) -> Object | None:
+        try:
+            return trim(ref.kind, self._read(ref.kind, object_path(ref)))
+        except NotFound:
+            return None
+
+    def watch(self, kind: Kind, sink: Sink, stop: threading.Event, relist_interval: float) -> None:
+        Watch(self, self._tuning, kind, sink, stop, relist_interval).run()
+
+    def set_finalizer(self, ref: Ref, obj: Object, present: bool) -> Object | None:
+        metadata = obj["metadata"]
+        before = metadata.get("finalizers", [])
+        if (FINALIZER in before) == present:
+            return obj
+        after = [*before, FINALIZER] if present else [name for name in before if name != FINALIZER]
+        # The default strategic merge patch cannot remove a finalizer.
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": metadata["uid"]},
+            {"op": "test", "path": "/metadata/resourceVersion", "value": metadata["resourceVersion"]},
+            {"op": "add", "path": "/metadata/finalizers", "value": after},
+        ]
+        try:
+            patched = self.request("PATCH", object_path(ref), patch, content_type=JSON_PATCH)
+        except NotFound as error:
+            if present:
+                raise Conflict(f"{ref} is gone") from error
+            return None
+        return None if metadata.get("deletionTimestamp") and not after else trim(ref.kind, patched)
+
+    def set_status(
+        self, ref: Ref, obj: Object, addresses: Sequence[str] | None, report: Report | None
+    ) -> Object:
+        copied = published(obj) and not obj.get("publishedHere")
+        status: Object = {}
+        if ref.kind == "Service":
+            status["conditions"] = reports.conditions(obj, report) or None
+        if addresses is None:
+            # Any write renews the time on our managedFields entry. Where that entry was copied along with
+            # the VIPs, they would then pass for our own.
+            return self._patch_status(
+                ref, obj, status, f"{FIELD_MANAGER}-report" if copied else FIELD_MANAGER
+            )
+        mode = {"ipMode": "VIP"} if ref.kind == "Service" else {}
+        ingress = [{"ip": address, **mode} for address in addresses]
+        if copied and ingress == published(obj):
+            # Only a change makes a field ours. Listing each VIP twice is one that no traffic notices.
+            obj = self._patch_status(ref, obj, {"loadBalancer": {"ingress": ingress * 2}})
+        return self._patch_status(ref, obj, status | {"loadBalancer": {"ingress": ingress or None}})
+
+    def record_event(self, ref: Ref, uid: str, report: Report) -> None:
+        path = f"/api/v1/namespaces/{ref.namespace or 'default'}/events"
+        try:
+            self.request("POST", path, reports.event(ref, uid, report), timeout=_EVENT_TIMEOUT)
+        except AkelbError as error:
+            log.warning("event_not_recorded", object=str(ref), reason=report.reason, error=str(error))
+
+    def _read(self, kind: str, path: str) -> Object:
+        obj = self.request("GET", path)
+        if obj["kind"] != kind:
+            raise Unavailable(f"GET {path}: the answer from {self.url} is not a {kind}")
+        return obj
+
+    def _patch_status(self, ref: Ref, obj: Object, status: Object, manager: str = FIELD_MANAGER) -> Object:
+        patch = {"metadata": {"resourceVersion": obj["metadata"]["resourceVersion"]}, "status": status}
+        path, query = f"{object_path(ref)}/status", {"fieldManager": manager}
+        try:
+            return trim(ref.kind, self.request("PATCH", path, patch, query=query, content_type=MERGE_PATCH))
+        except NotFound as error:
+            raise Conflict(f"{ref} is gone") from error

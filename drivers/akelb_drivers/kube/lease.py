@@ -1,0 +1,186 @@
+"""Leader election on a Lease, with a fence for the leader's writes.
+
+The leader trusts its lease for `renew_deadline` from the moment it *sent* its last successful renewal.
+The others wait `duration` from the moment they *saw* that renewal, which is later. So however long requests
+hang, the leader stops first, and no two clocks have to agree on the time.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+import structlog
+
+from akelb.errors import AkelbError, Conflict, NotLeader
+from akelb.model import Object
+from akelb_drivers.kube.api import Api, NotFound
+from akelb_drivers.kube.credentials import default_namespace
+
+__all__ = ["Lease", "default_namespace"]
+
+log = structlog.get_logger()
+
+
+class Lease:
+    """One term of leadership. Once it is lost or released, another term needs another `Lease`."""
+
+    def __init__(
+        self,
+        cluster: Api,
+        namespace: str,
+        name: str,
+        identity: str,
+        *,
+        duration: float = 15,
+        renew_deadline: float = 10,
+        retry_period: float = 2,
+    ) -> None:
+        if not 0 < retry_period < renew_deadline < duration:
+            raise ValueError("a lease needs 0 < retry_period < renew_deadline < duration")
+        self.identity = identity
+        self.lost = threading.Event()
+        self._api = cluster
+        self._name = name
+        self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{quote(namespace, safe='')}/leases"
+        self._path = f"{self._collection}/{quote(name, safe='')}"
+        self._duration = duration
+        self._renew_deadline = renew_deadline
+        self._retry_period = retry_period
+        self._timeout = renew_deadline / 3  # leaves time to try again after a request hangs
+        self._log = log.bind(lease=f"{namespace}/{name}", identity=identity)
+        self._acquire_time = ""  # tells this term from that of another process with the same identity
+        self._seen: Object = {}
+        self._vacant_at = -math.inf
+        self._valid_until: float | None = None
+        self._released = threading.Event()
+        self._renewer = threading.Thread(target=self._keep_renewing, name="lease", daemon=True)
+
+    def acquire(self, stop: threading.Event) -> bool:
+        """Blocks until it leads (True) or `stop` is set (False). It then renews until `release`."""
+        while not stop.is_set():
+            try:
+                if self._try_to_acquire():
+                    self._log.info("lease_acquired")
+                    self._renewer.start()
+                    return True
+            except Conflict:
+                self._log.debug("lease_contested")
+            except AkelbError as error:
+                self._log.warning("lease_not_acquired", error=str(error))
+            until_vacant = self._vacant_at - time.monotonic()
+            stop.wait(until_vacant if 0 < until_vacant < self._retry_period else self._retry_period)
+        return False
+
+    def check(self) -> None:
+        """The Fence. It sends no request."""
+        if self._valid_until is None or self._released.is_set():
+            raise NotLeader("this replica does not hold the lease")
+        if self.lost.is_set() or time.monotonic() >= self._valid_until:
+            self.lost.set()
+            raise NotLeader("this replica has lost the lease")
+
+    def release(self) -> None:
+        """Lets another replica take over at once, so call it after the last write. It never raises."""
+        self._released.set()
+        if self._valid_until is None:
+            return
+        self._renewer.join(self._renew_deadline)
+        try:
+            lease = self._read()
+            if lease and self._is_ours(lease["spec"]):
+                vacated = lease | {"spec": lease["spec"] | {"holderIdentity": ""}}
+                self._api.request("PUT", self._path, vacated, timeout=self._timeout)
+                self._log.info("lease_released")
+        except AkelbError as error:
+            self._log.warning("lease_not_released", error=str(error))
+
+    def holder(self) -> str | None:
+        """Who leads now, by the API server. For reports only: it judges expiry by the wall clock."""
+        spec = (self._read() or {}).get("spec", {})
+        if not spec.get("holderIdentity") or not spec.get("renewTime"):
+            return None
+        age = (datetime.now(UTC) - datetime.fromisoformat(spec["renewTime"])).total_seconds()
+        return str(spec["holderIdentity"]) if age < self._duration_of(spec) else None
+
+    def _try_to_acquire(self) -> bool:
+        lease = self._read()
+        spec = lease["spec"] if lease else {}
+        if not self._is_ours(spec):  # it is ours where an earlier try landed but its answer was lost
+            if lease and spec != self._seen:  # a deleted lease may still have a holder that trusts it
+                self._note(spec)
+            if time.monotonic() < self._vacant_at:
+                return False
+            self._acquire_time = _now()
+        self._write(lease)
+        return True
+
+    def _note(self, spec: Object) -> None:
+        holder = spec.get("holderIdentity")
+        if holder and holder != self._seen.get("holderIdentity"):
+            self._log.info("lease_held_elsewhere", holder=holder)
+        self._seen = spec
+        self._vacant_at = time.monotonic() + self._duration_of(spec) if holder else -math.inf
+
+    def _keep_renewing(self) -> None:
+        try:
+            while not self._released.wait(max(0, min(self._retry_period, self._time_left()))):
+                self._renew()
+        except NotLeader as error:
+            if not self._released.is_set():
+                self._log.error("lease_lost", error=str(error))
+        finally:
+            if not self._released.is_set():
+                self.lost.set()
+
+    def _renew(self) -> None:
+        try:
+            self.check()
+            lease = self._read()
+            if lease and not self._is_ours(lease["spec"]):
+                raise NotLeader(f"the lease went to {lease['spec'].get('holderIdentity') or 'nobody'}")
+            self.check()
+            self._write(lease)
+        except NotLeader:
+            raise
+        except AkelbError as error:
+            self._log.warning("lease_not_renewed", error=str(error))
+
+    def _read(self) -> Object | None:
+        try:
+            return {"spec": {}} | self._api.request("GET", self._path, timeout=self._timeout)
+        except NotFound:
+            return None
+
+    def _write(self, lease: Object | None) -> None:
+        """Conditional on the version of `lease`, or on there being none."""
+        before = lease["spec"] if lease else {}
+        changes_hands = lease is not None and not self._is_ours(before)
+        spec = {
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": math.ceil(self._duration),
+            "acquireTime": self._acquire_time,
+            "renewTime": _now(),
+            "leaseTransitions": before.get("leaseTransitions", 0) + changes_hands,
+        }
+        body = {"metadata": lease["metadata"] if lease else {"name": self._name}, "spec": spec}
+        method, path = ("PUT", self._path) if lease else ("POST", self._collection)
+        sent = time.monotonic()
+        self._api.request(method, path, body, timeout=self._timeout)
+        self._valid_until = sent + self._renew_deadline
+
+    def _is_ours(self, spec: Object) -> bool:
+        return (spec.get("holderIdentity"), spec.get("acquireTime")) == (self.identity, self._acquire_time)
+
+    def _duration_of(self, spec: Object) -> float:
+        return float(spec.get("leaseDurationSeconds") or self._duration)
+
+    def _time_left(self) -> float:
+        return (self._valid_until or 0) - time.monotonic()
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

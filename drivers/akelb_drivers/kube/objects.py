@@ -1,0 +1,137 @@
+"""Where each kind lives in the API, and which of its fields akelb keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+from urllib.parse import quote
+
+from akelb.model import FIELD_MANAGER, PREFIX, Kind, Object, Ref
+
+_METADATA = (
+    "name",
+    "namespace",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "finalizers",
+)
+_ANNOTATIONS = (
+    "service.beta.kubernetes.io/load-balancer-source-ranges",
+    "kubernetes.io/ingress.class",
+    "ingressclass.kubernetes.io/is-default-class",
+)
+
+
+def api_version(kind: Kind) -> str:
+    return _RESOURCES[kind].api_version
+
+
+def collection_path(kind: Kind, namespace: str = "") -> str:
+    resource = _RESOURCES[kind]
+    root = "/apis" if "/" in resource.api_version else "/api"
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and resource.namespaced else ""
+    return f"{root}/{resource.api_version}{scope}/{resource.plural}"
+
+
+def object_path(ref: Ref) -> str:
+    return f"{collection_path(ref.kind, ref.namespace)}/{quote(ref.name, safe='')}"
+
+
+def trim(kind: Kind, obj: Object) -> Object:
+    """Keeps Kubernetes' shape. What goes is most of the memory, and every change that does not matter."""
+    metadata = _pick(obj["metadata"], *_METADATA)
+    annotations = {
+        key: value
+        for key, value in (obj["metadata"].get("annotations") or {}).items()
+        if key.lower().startswith(PREFIX) or key.lower() in _ANNOTATIONS
+    }
+    if annotations:
+        metadata["annotations"] = annotations
+    kept = _RESOURCES[kind].keep(obj)
+    return kept | {"metadata": metadata | kept.get("metadata", {})}
+
+
+def _service(obj: Object) -> Object:
+    return _pick(obj, "spec", "status") | {"publishedHere": _published_here(obj)}
+
+
+def _ingress(obj: Object) -> Object:
+    full = obj.get("spec") or {}
+    spec = _pick(full, "ingressClassName", "defaultBackend")
+    if full.get("tls"):
+        spec["tls"] = [{}]
+    if full.get("rules"):
+        spec["rules"] = [_rule(rule) for rule in full["rules"]]
+    return _pick(obj, "status") | {"spec": spec, "publishedHere": _published_here(obj)}
+
+
+def _rule(rule: Object) -> Object:
+    paths = (rule.get("http") or {}).get("paths")
+    return {"http": {"paths": [_pick(path, "backend") for path in paths]}} if paths else {}
+
+
+def _ingress_class(obj: Object) -> Object:
+    return _pick(obj, "spec")
+
+
+def _node(obj: Object) -> Object:
+    taints = [_pick(taint, "key", "effect") for taint in (obj.get("spec") or {}).get("taints") or ()]
+    return {
+        "metadata": _pick(obj["metadata"], "labels"),
+        "spec": {"taints": taints} if taints else {},
+        "status": _pick(obj.get("status"), "addresses"),
+    }
+
+
+def _endpoint_slice(obj: Object) -> Object:
+    return {
+        "metadata": {"labels": _pick(obj["metadata"].get("labels"), "kubernetes.io/service-name")},
+        "addressType": obj["addressType"],
+        "ports": obj.get("ports") or [],
+        "endpoints": [
+            _pick(endpoint, "addresses", "conditions", "nodeName", "zone")
+            for endpoint in obj.get("endpoints") or ()
+        ],
+    }
+
+
+def _published_here(obj: Object) -> bool:
+    """Whether akelb wrote the VIPs in the status, on this very object.
+
+    A restore tool copies the status, and may copy managedFields too, but the copy is created later.
+    """
+    metadata = obj["metadata"]
+    return bool(published(obj)) and any(
+        entry.get("manager") == FIELD_MANAGER
+        and entry.get("subresource") == "status"
+        and "f:ingress" in (entry.get("fieldsV1") or {}).get("f:status", {}).get("f:loadBalancer", {})
+        and (entry.get("time") or "") >= metadata["creationTimestamp"]  # both in UTC, to the second
+        for entry in metadata.get("managedFields") or ()
+    )
+
+
+def published(obj: Object) -> list[Object]:
+    return ((obj.get("status") or {}).get("loadBalancer") or {}).get("ingress") or []
+
+
+def _pick(source: Object | None, *keys: str) -> Object:
+    return {key: source[key] for key in keys if source.get(key) is not None} if source else {}
+
+
+class _Resource(NamedTuple):
+    api_version: str
+    plural: str
+    namespaced: bool
+    keep: Callable[[Object], Object]
+
+
+_RESOURCES: dict[Kind, _Resource] = {
+    "Service": _Resource("v1", "services", True, _service),
+    "Ingress": _Resource("networking.k8s.io/v1", "ingresses", True, _ingress),
+    "IngressClass": _Resource("networking.k8s.io/v1", "ingressclasses", False, _ingress_class),
+    "Node": _Resource("v1", "nodes", False, _node),
+    "EndpointSlice": _Resource("discovery.k8s.io/v1", "endpointslices", True, _endpoint_slice),
+}

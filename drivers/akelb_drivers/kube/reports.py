@@ -1,0 +1,64 @@
+"""The conditions and Events in which akelb reports on an object."""
+
+from __future__ import annotations
+
+import secrets
+from datetime import UTC, datetime
+
+from akelb.model import FIELD_MANAGER, READY, Object, Ref, Report
+from akelb_drivers.kube.objects import api_version
+
+_CONDITION_BYTES = 32768
+_EVENT_BYTES = 1024
+
+
+def conditions(obj: Object, report: Report | None) -> list[Object]:
+    """The object's conditions, with Ready set or removed. Each keeps its place."""
+    by_type = {each["type"]: each for each in (obj.get("status") or {}).get("conditions") or ()}
+    if report is None:
+        by_type.pop(READY, None)
+        return list(by_type.values())
+    before = by_type.get(READY, {})
+    status = "True" if report.ready else "False"
+    by_type[READY] = {
+        "type": READY,
+        "status": status,
+        "reason": report.reason,
+        "message": _cut(report.message, _CONDITION_BYTES),
+        "observedGeneration": obj["metadata"].get("generation", 0),
+        "lastTransitionTime": (before.get("status") == status and before.get("lastTransitionTime")) or _now(),
+    }
+    return list(by_type.values())
+
+
+def event(ref: Ref, uid: str, report: Report) -> Object:
+    now = _now()
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"name": f"{ref.name[:200].rstrip('.-')}.{secrets.token_hex(8)}"},
+        "involvedObject": {
+            "apiVersion": api_version(ref.kind),
+            "kind": ref.kind,
+            "namespace": ref.namespace,
+            "name": ref.name,
+            "uid": uid,
+        },
+        "type": "Normal" if report.ready else "Warning",
+        "reason": report.reason,
+        "message": _cut(report.message, _EVENT_BYTES),
+        "source": {"component": FIELD_MANAGER},
+        "reportingComponent": FIELD_MANAGER,
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
+
+
+def _cut(text: str, limit: int) -> str:
+    data = text.encode(errors="replace")
+    return data.decode() if len(data) <= limit else data[: limit - 3].decode(errors="ignore") + "..."
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,135 @@
+"""The list-and-watch loop of one kind."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import random
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import structlog
+import urllib3
+
+from akelb.errors import AkelbError, Unavailable
+from akelb.model import Kind, Object
+from akelb.protocols import Sink
+from akelb_drivers.kube.api import Api, Expired, Throttled, refusal
+from akelb_drivers.kube.listing import list_all
+from akelb_drivers.kube.objects import collection_path, trim
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Tuning:
+    request_timeout: float = 30
+    page_size: int = 500
+    watch_timeout: float = 30
+    """The server ends each watch after this long, so that a silent connection can be told from a dead one."""
+    watch_grace: float = 10
+    first_backoff: float = 0.25
+    longest_backoff: float = 10
+
+
+class Watch:
+    def __init__(
+        self, api: Api, tuning: Tuning, kind: Kind, sink: Sink, stop: threading.Event, relist_interval: float
+    ) -> None:
+        self._api = api
+        self._tuning = tuning
+        self._kind: Kind = kind
+        self._sink = sink
+        self._stop = stop
+        self._relist_interval = relist_interval
+        self._version = ""
+        self._relist_at = -math.inf
+        self._backoff = tuning.first_backoff
+        self._delivering = threading.Lock()
+        self._stream: urllib3.BaseHTTPResponse | None = None
+
+    def run(self) -> None:
+        """Returns as soon as `stop` is set, and nothing is delivered afterwards."""
+        # A read cannot wait on an Event, so another thread does the reading.
+        threading.Thread(target=self._loop, name=f"watch-{self._kind}", daemon=True).start()
+        self._stop.wait()
+        with self._delivering, contextlib.suppress(OSError, RuntimeError, ValueError):  # it has just ended
+            if stream := self._stream:
+                stream.shutdown()
+
+    def _loop(self) -> None:
+        while not self._stop.is_set():
+            try:
+                if time.monotonic() >= self._relist_at:
+                    self._list()
+                else:
+                    self._follow()
+            except Exception as error:  # a fault in the sink must not end the watch either
+                if not self._stop.is_set():
+                    self._recover(error)
+
+    def _recover(self, error: Exception) -> None:
+        pause = self._backoff * random.uniform(0.5, 1)
+        self._backoff = min(self._backoff * 2, self._tuning.longest_backoff)
+        if isinstance(error, Throttled):
+            pause += error.retry_after
+        else:
+            # The server may come back with a restored etcd, where our version means nothing.
+            self._relist_at = -math.inf
+        (log.info if isinstance(error, Expired) else log.warning)(
+            "watch_interrupted",
+            kind=self._kind,
+            error=str(error),
+            retry_in=round(pause, 2),
+            exc_info=not isinstance(error, AkelbError),
+        )
+        self._stop.wait(pause)
+
+    def _list(self) -> None:
+        objects, self._version = list_all(self._api, self._kind, self._tuning.page_size)
+        with self._delivering:
+            if not self._stop.is_set():
+                self._sink.replace(self._kind, objects)
+        self._relist_at = time.monotonic() + self._relist_interval
+
+    def _follow(self) -> None:
+        began = time.monotonic()
+        seconds = max(1, math.ceil(min(self._tuning.watch_timeout, self._relist_at - began)))
+        query: dict[str, str | int] = {
+            "watch": "true",
+            "resourceVersion": self._version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": seconds,
+        }
+        timeout = seconds + self._tuning.watch_grace
+        with self._api.open("GET", collection_path(self._kind), query=query, timeout=timeout) as stream:
+            self._stream = stream
+            for line in _lines(stream.stream()):
+                if self._stop.is_set():
+                    return
+                self._handle(json.loads(line))
+        if time.monotonic() - began < 0.5:
+            raise Unavailable("the watch ended as soon as it began")
+        self._backoff = self._tuning.first_backoff
+
+    def _handle(self, event: Object) -> None:
+        obj = event["object"]
+        if event["type"] == "ERROR":
+            raise refusal("a watch", obj.get("code", 500), obj)
+        if event["type"] != "BOOKMARK":
+            deliver = self._sink.remove if event["type"] == "DELETED" else self._sink.update
+            with self._delivering:
+                if not self._stop.is_set():
+                    deliver(self._kind, trim(self._kind, obj))
+        self._version = obj["metadata"]["resourceVersion"]
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Whole lines only: an event that was cut short comes again on the next watch."""
+    rest = b""
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from filter(None, lines)
