@@ -1,0 +1,27 @@
+"""A mock of a BIG-IP's iControl REST API. See docs/mock.md."""
+
+from .adapter import DeviceAdapter
+from .device import Device
+from .errors import ApiError
+from .faults import Faults
+from .ha import HaPair
+from .health import DataPlane
+from .quirks import Quirks
+from .server import MockBigIP
+from .wire import Drop, LogEntry, Reply, Request, Stall
+
+__all__ = [
+    "ApiError",
+    "DataPlane",
+    "Device",
+    "DeviceAdapter",
+    "Drop",
+    "Faults",
+    "HaPair",
+    "LogEntry",
+    "MockBigIP",
+    "Quirks",
+    "Reply",
+    "Request",
+    "Stall",
+]

@@ -1,0 +1,103 @@
+"""An active and a standby unit. Both accept writes, and a sync overwrites rather than merges."""
+
+import random
+import time
+from collections.abc import Callable
+
+import requests
+
+from .adapter import DeviceAdapter
+from .device import DEFAULT_PASSWORD, Device
+from .store import Key
+
+_LOCAL = ("net/self", "net/vlan")  # each unit has its own
+
+
+class HaPair:
+    def __init__(
+        self,
+        *,
+        auto_sync: bool = False,
+        group: str = "failover",
+        password: str = DEFAULT_PASSWORD,
+        clock: Callable[[], float] = time.time,
+        rng: random.Random | None = None,
+    ) -> None:
+        self.auto_sync = auto_sync
+        self.group = group
+        self.connected = True
+        self.units = [
+            Device(password=password, clock=clock, rng=rng, hostname=f"bigip{n}.test") for n in (1, 2)
+        ]
+        self._pending = False
+        self._broken = False
+        first, second = self.units
+        first.pair = second.pair = self
+        second.failover_state = "standby"
+        # One lock, because a sync touches both. They also have the same accounts and see the same servers.
+        second.lock = first.lock
+        second.auth.users = first.auth.users
+        second.renderer.health = first.renderer.health
+
+    @property
+    def active(self) -> Device:
+        return next(unit for unit in self.units if unit.failover_state == "active")
+
+    @property
+    def standby(self) -> Device:
+        return self.peer(self.active)
+
+    @property
+    def status(self) -> str:
+        if not self.connected:
+            return "Disconnected"
+        return "Sync Failure" if self._broken else "Changes Pending" if self._pending else "In Sync"
+
+    def peer(self, unit: Device) -> Device:
+        return self.units[unit is self.units[0]]
+
+    def session(self) -> requests.Session:
+        """A session that reaches the units as https://bigip1.test and https://bigip2.test."""
+        first, second = self.units
+        session = first.session(f"https://{first.hostname}")
+        session.mount(f"https://{second.hostname}", DeviceAdapter(second))
+        return session
+
+    def failover(self) -> None:
+        with self.units[0].changing():
+            old, new = self.active, self.standby
+            old.failover_state, new.failover_state = "standby", "active"
+            new.store.generation += 1  # the data plane now follows this unit's configuration
+
+    def sync(self, source: Device | None = None) -> None:
+        """Overwrite the peer of `source`, by default the active unit, with a full load."""
+        with self.units[0].changing():
+            self.push(source or self.active, force=True)
+
+    def push(self, source: Device, *, force: bool) -> None:
+        if not self.connected or (self._broken and not force):
+            return
+        store = self.peer(source).store
+        shared = tuple(item for item in source.store.dump() if item.kind.path not in _LOCAL)
+        store.load(shared + tuple(item for item in store.dump() if item.kind.path in _LOCAL))
+        store.generation += 1
+        self._pending = self._broken = False
+
+    def diverged(self, unit: Device) -> None:
+        """A unit's whole configuration was replaced. It stays apart until the next sync or write."""
+        self._pending = set(unit.store.dump()) != set(self.peer(unit).store.dump())
+
+    def changed(self, source: Device, touched: list[Key], breaks_sync: bool) -> None:
+        shared = [key for key in touched if key[0] not in _LOCAL]
+        if not shared:
+            return
+        self._broken |= breaks_sync
+        if self.auto_sync and self.status == "In Sync":
+            store = self.peer(source).store
+            for key in shared:
+                store.write(key, source.store.get(key))
+            store.commit()
+            return
+        self._pending = True
+        if self.auto_sync:
+            self.push(source, force=False)

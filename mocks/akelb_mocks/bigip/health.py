@@ -1,0 +1,66 @@
+"""Member health and connection counts: set by a test, or supplied by a data plane."""
+
+from typing import Protocol, TypeVar
+
+from .names import require_address, split_port
+from .store import Item
+
+
+class DataPlane(Protocol):
+    """Whatever moves packets for the device. `pool` is a full path, and `address` has its route domain."""
+
+    def is_up(self, pool: str, address: str, port: int) -> bool:
+        """Asked for monitored members, under the device's lock: answer from memory."""
+
+    def connections(self, pool: str, address: str, port: int) -> int:
+        """Asked for stats, under the device's lock: answer from memory."""
+
+    def config_changed(self) -> None:
+        """Called outside the lock, before the writer gets its reply. It may read the device."""
+
+
+class Health:
+    def __init__(self) -> None:
+        self.data_plane: DataPlane | None = None
+        self._up: dict[str, dict[str | None, bool]] = {}
+        self._connections: dict[str, dict[str | None, int]] = {}
+
+    def set_up(self, address: str, up: bool, pool: str | None) -> None:
+        _record(self._up, address, up, pool)
+
+    def set_connections(self, address: str, count: int, pool: str | None) -> None:
+        _record(self._connections, address, count, pool)
+
+    def is_up(self, item: Item) -> bool:
+        up = _look_up(self._up, item)
+        if up is None and self.data_plane and item.pool:
+            return self.data_plane.is_up(item.pool, item.props["address"], split_port(item.name)[1])
+        return up is not False
+
+    def connections(self, member: Item) -> int:
+        count = _look_up(self._connections, member)
+        if count is None and self.data_plane:
+            return self.data_plane.connections(
+                member.pool, member.props["address"], split_port(member.name)[1]
+            )
+        return count or 0
+
+
+_Value = TypeVar("_Value")
+
+
+def _record(
+    table: dict[str, dict[str | None, _Value]], address: str, value: _Value, pool: str | None
+) -> None:
+    by_pool = table.setdefault(str(require_address(address.strip())), {})
+    if pool is None:
+        by_pool.clear()
+    by_pool[pool and pool.strip().replace("~", "/")] = value
+
+
+def _look_up(table: dict[str, dict[str | None, _Value]], item: Item) -> _Value | None:
+    address = item.props["address"]
+    by_pool = table.get(address) or table.get(address.partition("%")[0])
+    if not by_pool:
+        return None
+    return next((by_pool[k] for k in (item.pool, item.pool.rpartition("/")[2], None) if k in by_pool), None)

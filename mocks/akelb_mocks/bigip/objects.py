@@ -1,0 +1,143 @@
+"""The URLs of configuration objects, and what each verb does there."""
+
+import re
+from typing import NamedTuple
+
+from . import kinds
+from .auth import User
+from .editor import Editor, not_found
+from .errors import ApiError, bad_method, denied, missing, no_such_uri, syntax
+from .kinds import KINDS, Kind
+from .names import COMMON, in_url, split_path
+from .render import PROFILES_STEM, Renderer, in_order, select, url_of
+from .stats import stats
+from .store import Item, Key, Store
+from .wire import Json, Request
+
+_URL = re.compile(
+    rf"/mgmt/tm/(?P<kind>{'|'.join(KINDS)})(?:/(?!stats$)(?P<name>[^/]+)"
+    r"(?:/(?P<sub>members|profiles|policies)(?:/(?!stats$)(?P<child>[^/]+))?)?)?(?P<stats>/stats)?"
+)
+_SUBCOLLECTIONS = {"members": kinds.POOL, "profiles": kinds.VIRTUAL, "policies": kinds.VIRTUAL}
+
+
+class Target(NamedTuple):
+    kind: Kind
+    path: str  # empty for the collection
+    sub: str = ""
+    child: str = ""
+    stats: bool = False
+
+
+def _full_path(segment: str | None) -> str:
+    if not segment:
+        return ""
+    folder, name = split_path(segment.replace("~", "/"))
+    return f"/{folder or COMMON}/{name}"
+
+
+def locate(request: Request) -> Target:
+    match = _URL.fullmatch(request.path)
+    if not match:
+        raise no_such_uri(request.path)
+    kind, sub = KINDS[match["kind"]], match["sub"] or ""
+    if (sub and _SUBCOLLECTIONS[sub] is not kind) or (match["stats"] and kind is not kinds.POOL):
+        raise no_such_uri(request.path)
+    path = (match["name"] or "").lstrip("~") if kind is kinds.PARTITION else _full_path(match["name"])
+    return Target(kind, path, sub, _full_path(match["child"]), bool(match["stats"]))
+
+
+def _fetch(store: Store, kind: Kind, key: Key, method: str) -> Item:
+    item = store.get(key)
+    if item is None or item.kind is not kind:
+        raise not_found(kind, key, method)
+    return item
+
+
+def resolve(store: Store, target: Target, method: str) -> Item | None:
+    """The deepest object that the URL names."""
+    if not target.path:
+        return None
+    key = target.kind.family, target.path
+    if target.sub == "members" and method == "POST" and not store.get(key):
+        raise missing("pool", target.path)
+    item = _fetch(store, target.kind, key, method)
+    if target.sub == "members" and target.child:
+        return _fetch(store, kinds.MEMBER, (target.path, target.child), method)
+    return item
+
+
+def write(store: Store, editor: Editor, request: Request) -> Item | None:
+    target, method, body = locate(request), request.method, request.body or {}
+    is_collection = not (target.child if target.sub else target.path)
+    allowed = ("POST",) if is_collection else ("PATCH", "PUT", "DELETE")
+    if method not in allowed or target.stats or target.sub in ("profiles", "policies"):
+        raise bad_method(method)
+    if "options" in request.query:
+        raise syntax("the mock does not support the options parameter on a write")
+    item = resolve(store, target, method)
+    if item is None:
+        return editor.create(target.kind, body)
+    if is_collection:
+        return editor.create(kinds.MEMBER, body, item.path)
+    if method == "DELETE":
+        editor.delete(item)
+        return None
+    if not body:
+        raise syntax("one or more properties must be specified")
+    return editor.change(item, body, reset=method == "PUT")
+
+
+def read(renderer: Renderer, user: User, request: Request) -> Json:
+    target, query = locate(request), request.query
+    partition = split_path(target.path)[0] or ""
+    if not user.reads(partition):
+        raise denied(user.name, "read", f"partition ({partition})")
+    item = resolve(renderer.store, target, "GET")
+    if item is None:
+        table = renderer.store.table(target.kind.family).values()
+        found = [each for each in table if each.kind is target.kind and user.reads(each.partition)]
+        return _listing(renderer, target, target.kind, target.kind.path, found, query)
+    if target.sub == "members" and not target.child:
+        return _listing(
+            renderer, target, kinds.MEMBER, f"{url_of(item)}/members", renderer.members(item), query
+        )
+    if target.sub in ("profiles", "policies"):
+        return _attached(renderer, target, item, query)
+    if target.stats:
+        return stats(renderer, f"{item.kind.stem}stats", url_of(item), [item])
+    return select(renderer.item(item, _expands(query)), query)
+
+
+def _expands(query: dict[str, str]) -> bool:
+    return query.get("expandSubcollections") == "true"
+
+
+def _listing(
+    renderer: Renderer, target: Target, kind: Kind, url: str, items: list[Item], query: dict[str, str]
+) -> Json:
+    if "$filter" in query:
+        match = re.fullmatch(r"partition eq '?([^\s']+)'?", query["$filter"].strip())
+        if not match:
+            raise syntax("Query parameter $filter is invalid: only partition eq <name> is supported.")
+        if not renderer.store.get((kinds.PARTITION.path, match[1])):
+            raise syntax(f"The requested folder (/{match[1]}) was not found.")
+        items = [item for item in items if item.partition == match[1]]
+    if target.stats:
+        return stats(renderer, f"{kind.stem}collectionstats", url, in_order(items))
+    expand = _expands(query)
+    return renderer.collection(
+        kind.stem, url, in_order(items), query, lambda item: renderer.item(item, expand)
+    )
+
+
+def _attached(renderer: Renderer, target: Target, virtual: Item, query: dict[str, str]) -> Json:
+    entries = renderer.profiles(virtual) if target.sub == "profiles" else []
+    if not target.child:
+        stem = PROFILES_STEM.replace("profiles", target.sub)
+        url = f"ltm/virtual/{in_url(virtual.path)}/{target.sub}"
+        return renderer.collection(stem, url, entries, query, dict)
+    for entry in entries:
+        if entry["fullPath"] == target.child:
+            return select(entry, query)
+    raise ApiError(404, f"Object not found - {target.child}", 1)

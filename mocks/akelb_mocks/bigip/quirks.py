@@ -1,0 +1,26 @@
+"""Behaviour on which versions differ, or the evidence is thin."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Quirks:
+    """Each switch is described in docs/mock.md."""
+
+    monitor_trailing_space: bool = False
+    omit_empty_items: bool = False
+    escape_text: bool = False
+    ignore_unknown_properties: bool = False
+    metadata_needs_admin: bool = True
+    member_post_404: bool = False
+    leak_virtual_address: bool = True
+    token_cap: int = 100
+    lockout_after: int = 0
+    basic_auth_needs_admin: bool = False
+    monitor_held_in_transaction: bool = True
+    mixed_member_transaction_fails: bool = False
+    transaction_ignores_missing_delete: bool = False
+    transaction_checks_when_queued: bool = False
+    transaction_not_atomic: bool = False
+    async_commit: bool = False
+    failed_commit_answers_200: bool = False

@@ -1,0 +1,160 @@
+"""Objects and collections as a client reads them."""
+
+import base64
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+from urllib.parse import urlencode
+
+from . import kinds
+from .fields import number
+from .health import Health
+from .names import in_url
+from .quirks import Quirks
+from .store import Item, Store
+from .wire import VERSION, Json, link
+
+PROFILES_STEM = "tm:ltm:virtual:profiles:profiles"
+_LINKED = {"pool": kinds.POOL, "trafficGroup": kinds.TRAFFIC_GROUP, "vlan": kinds.VLAN}
+_Entry = TypeVar("_Entry")
+
+
+def url_of(item: Item) -> str:
+    collection = f"ltm/pool/{in_url(item.pool)}/members" if item.pool else item.kind.path
+    return f"{collection}/{in_url(item.path)}"
+
+
+def in_order(items: Iterable[Item]) -> list[Item]:
+    return sorted(items, key=lambda item: (item.partition, item.name))
+
+
+def select(body: Json, query: dict[str, str]) -> Json:
+    if "$select" not in query:
+        return body
+    names = [name.strip().partition("/")[0] for name in query["$select"].split(",")]
+    return {name: body[name] for name in names if name in body}
+
+
+class Renderer:
+    def __init__(self, store: Store, quirks: Quirks, health: Health) -> None:
+        self.store = store
+        self.health = health
+        self._quirks = quirks
+
+    def item(self, item: Item, expand: bool = False) -> Json:
+        kind = item.kind
+        body = {
+            "kind": f"{kind.stem}state",
+            "name": item.name,
+            "partition": item.partition,
+            "fullPath": item.path,
+            "generation": 0 if kind in kinds.MONITORS else item.generation,
+            "selfLink": link(url_of(item)),
+            **self.store.values(item),
+        }
+        if kind is kinds.MEMBER or kind is kinds.NODE:
+            self._add_state(item, body)
+        elif kind is kinds.POOL:
+            members = [self.item(member) for member in self.members(item)] if expand else None
+            body["membersReference"] = self._reference(f"{url_of(item)}/members", members)
+        else:
+            self._add_particulars(item, body, expand)
+        self._add_text_quirks(body)
+        return body
+
+    def members(self, pool: Item) -> list[Item]:
+        return in_order(self.store.table(pool.path).values())
+
+    def monitor_rule(self, item: Item) -> str:
+        rule: str = item.props.get("monitor", "default")
+        if rule != "default":
+            return rule
+        pool = self.store.get((kinds.POOL.path, item.pool))
+        return str(pool.props.get("monitor", "none")) if pool else "none"
+
+    def profiles(self, virtual: Item) -> list[Json]:
+        return [
+            {
+                "kind": f"{PROFILES_STEM}state",
+                **entry,
+                "fullPath": f"/{entry['partition']}/{entry['name']}",
+                "generation": virtual.generation,
+                "selfLink": link(f"{url_of(virtual)}/profiles/~{entry['partition']}~{entry['name']}"),
+            }
+            for entry in virtual.props["profiles"]
+        ]
+
+    def collection(
+        self,
+        stem: str,
+        url: str,
+        entries: Sequence[_Entry],
+        query: dict[str, str],
+        render: Callable[[_Entry], Json],
+    ) -> Json:
+        body: Json = {"kind": f"{stem}collectionstate", "selfLink": link(url)}
+        skip = number(0).check("$skip", query.get("$skip", 0))
+        page = entries[skip:]
+        if "$top" in query:
+            top = number(1, 1).check("$top", query["$top"])
+            page = page[:top]
+            body |= {
+                "currentItemCount": len(page),
+                "itemsPerPage": top,
+                "pageIndex": skip // top + 1,
+                "startIndex": skip + 1,
+                "totalItems": len(entries),
+                "totalPages": -(-len(entries) // top),
+            }
+            if skip + top < len(entries):
+                following = urlencode(query | {"$skip": skip + top, "ver": VERSION}, safe="$,")
+                body["nextLink"] = f"https://localhost/mgmt/tm/{url}?{following}"
+        return body | self._items([select(render(entry), query) for entry in page])
+
+    def _items(self, items: list[Json]) -> Json:
+        return {"items": items} if items or not self._quirks.omit_empty_items else {}
+
+    def _reference(self, url: str, items: list[Json] | None) -> Json:
+        return {"link": link(url), "isSubcollection": True} | ({} if items is None else self._items(items))
+
+    def _add_state(self, item: Item, body: Json) -> None:
+        monitored = self.monitor_rule(item) != "none"
+        if monitored and body["session"] == "user-enabled":
+            body["session"] = "monitor-enabled"
+        if body["state"] == "user-up":
+            body["state"] = ("up" if self.health.is_up(item) else "down") if monitored else "unchecked"
+        if item.pool:
+            body["nameReference"] = {"link": link(f"ltm/node/{in_url(item.path)}")}
+
+    def _add_particulars(self, item: Item, body: Json, expand: bool) -> None:
+        for name, kind in _LINKED.items():
+            if name in body:
+                body[f"{name}Reference"] = {"link": link(f"{kind.path}/{in_url(body[name])}")}
+        if "password" in body:
+            body["password"] = "$M$mk$" + base64.b64encode(item.path.encode()).decode()
+        if item.kind is kinds.PARTITION:
+            del body["partition"]
+        elif item.kind is kinds.SELF and not body["trafficGroup"].endswith("local-only"):
+            body |= {"floating": "enabled", "unit": 1}
+        elif item.kind is kinds.VIRTUAL:
+            del body["profiles"]
+            url = url_of(item)
+            body["policiesReference"] = self._reference(f"{url}/policies", None)
+            body["profilesReference"] = self._reference(
+                f"{url}/profiles", self.profiles(item) if expand else None
+            )
+
+    def _add_text_quirks(self, body: Json) -> None:
+        if self._quirks.monitor_trailing_space and body.get("monitor", "").startswith("/"):
+            body["monitor"] += " "
+        if self._quirks.escape_text:
+            if "description" in body:
+                body["description"] = _escaped(body["description"], r'["\\?#*]')
+            for name in {"send", "recv"} & body.keys():
+                body[name] = _escaped(body[name], r'(?<!\\)["?#*]')
+            if "records" in body:
+                body["records"] = [r | {"data": _escaped(r["data"], r'["\\?#*]')} for r in body["records"]]
+
+
+def _escaped(text: str, special: str) -> str:
+    return re.sub(special, r"\\\g<0>", text).encode(errors="replace").decode("latin-1")

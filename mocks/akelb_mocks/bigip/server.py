@@ -1,0 +1,139 @@
+"""A device behind HTTPS on loopback."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import trustme
+from cheroot import wsgi
+from cheroot.ssl.builtin import BuiltinSSLAdapter
+
+from . import controls
+from .device import Device
+from .wire import Drop, Reply, Request, Stall
+
+_HOST = "127.0.0.1"
+_LARGEST_BODY = 32 * 2**20
+_STALL_SECONDS = 120
+
+
+class _Gateway(wsgi.Gateway_10):
+    def respond(self) -> None:
+        try:
+            super().respond()
+        except Drop:
+            self.req.sent_headers = self.req.close_connection = True
+
+
+class _Server(wsgi.Server):
+    keep_alive_conn_limit = 1000
+    expiration_interval = 0.1  # also how long stop() takes
+
+    def error_log(self, msg: str = "", level: int = 20, traceback: bool = False) -> None:
+        """A client that hangs up or distrusts the certificate is no news. A crash is."""
+        if traceback and not isinstance(sys.exception(), OSError):
+            super().error_log(msg, level, traceback)
+
+
+class MockBigIP:
+    username = "admin"
+    partition = "akelb"
+
+    def __init__(
+        self, state_dir: str | os.PathLike[str], port: int = 0, device: Device | None = None
+    ) -> None:
+        self.state_dir = Path(state_dir)
+        self.ca_file = self.state_dir / "ca.pem"
+        self.password_file = self.state_dir / "password"
+        self.port = port
+        self.state_dir.mkdir(parents=True, exist_ok=True)
+        self.device = device or Device(password=self._stored_password())
+        self._running: tuple[_Server, threading.Thread] | None = None
+        self._stopping = threading.Event()
+
+    @property
+    def url(self) -> str:
+        return f"https://{_HOST}:{self.port}"
+
+    @property
+    def password(self) -> str:
+        return self.device.password
+
+    def start(self) -> Self:
+        """Listen. After stop(), this listens on the same port again, with the same device."""
+        if self._running:
+            return self
+        server = _Server(
+            (_HOST, self.port), self._application, numthreads=32, request_queue_size=128, timeout=60
+        )
+        server.gateway = _Gateway
+        server.max_request_body_size = _LARGEST_BODY
+        server.ssl_adapter = BuiltinSSLAdapter(str(self._certificate()), None)
+        _write_private(self.password_file, self.password.encode())
+        self._stopping.clear()
+        server.prepare()
+        self.port = server.bind_addr[1]
+        thread = threading.Thread(target=server.serve, name="mock-bigip", daemon=True)
+        thread.start()
+        self._running = server, thread
+        return self
+
+    def stop(self) -> None:
+        if self._running:
+            server, thread = self._running
+            self._running = None
+            self._stopping.set()
+            server.stop()
+            thread.join()
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _stored_password(self) -> str:
+        stored = self.password_file.read_text().strip() if self.password_file.exists() else ""
+        return stored or secrets.token_hex(12)
+
+    def _certificate(self) -> Path:
+        """The authority's key is thrown away, so trusting ca.pem trusts this server alone."""
+        path = self.state_dir / "server.pem"
+        if not (path.exists() and self.ca_file.exists()):
+            authority = trustme.CA()
+            issued = authority.issue_cert(_HOST, "localhost")
+            _write_private(path, issued.private_key_and_cert_chain_pem.bytes())
+            self.ca_file.write_bytes(authority.cert_pem.bytes())
+        return path
+
+    def _application(self, environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
+        headers = [(k[5:].replace("_", "-"), v) for k, v in environ.items() if k.startswith("HTTP_")]
+        content = environ["wsgi.input"].read()
+        reply = self._reply(
+            Request.parse(environ["REQUEST_METHOD"], environ["REQUEST_URI"], headers, content)
+        )
+        start_response(f"{reply.status} {reply.reason}", list(reply.headers.items()))
+        return [reply.content]
+
+    def _reply(self, request: Request) -> Reply:
+        if request.path.startswith("/mock/"):
+            return controls.serve(self.device, request)
+        try:
+            return self.device.serve(request)
+        except Stall:
+            self._stopping.wait(_STALL_SECONDS)
+            raise
+
+
+def _write_private(path: Path, content: bytes) -> None:
+    """In one step, because a client may be reading the file already."""
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        file.write(content)
+    Path(file.name).replace(path)

@@ -1,0 +1,121 @@
+"""What the device checks, and fills in, for a virtual server."""
+
+from . import kinds
+from .draft import Draft, entry_path
+from .errors import misconfigured, missing, refused
+from .fields import choice
+from .names import Address, join_port, parse_address, require_address, require_network, split_path, split_port
+from .store import Item
+from .wire import Json
+
+_CONTEXT = choice("all", "clientside", "serverside")
+
+
+def host_mask(address: Address) -> str:
+    return ":".join(["ffff"] * 8) if address.is_v6 else "255.255.255.255"
+
+
+def either(draft: Draft, usual: str, other: str) -> None:
+    """Of such a pair of flags the device shows one, and always as true."""
+    flags = {name: draft.props.pop(name) for name in (usual, other) if name in draft.props}
+    if draft.old and len(flags) == 2:
+        flags = {name: on for name, on in flags.items() if draft.old.props.get(name) != on}
+    draft.props[other if flags.get(other, not flags.get(usual, True)) else usual] = True
+
+
+def check_virtual(draft: Draft) -> None:
+    either(draft, "enabled", "disabled")
+    either(draft, "vlansDisabled", "vlansEnabled")
+    draft.link("pool", kinds.POOL)
+    draft.link_all("rules", kinds.RULE)
+    draft.link_all("vlans", kinds.VLAN)
+    _profiles(draft)
+    if "persist" in draft.props:
+        found = [draft.refer(kinds.SOURCE_ADDR, entry_path(entry)) for entry in draft.props["persist"]]
+        if len(found) > 1:
+            raise misconfigured(f"{draft.item.path} has more than one default persistence profile")
+        draft.props["persist"] = [
+            {"name": p.name, "partition": p.partition, "tmDefault": "yes"} for p in found
+        ]
+    holder = _destination(draft)
+    _source(draft, require_address(holder.props["address"]))
+    for other in draft.store.users(holder.key):
+        if other is not draft.old and _overlap(draft.store.values(draft.item), draft.store.values(other)):
+            raise refused(
+                "01070333",
+                f"Virtual Server {draft.item.path} illegally shares destination address, source address, "
+                f"service port, ip-protocol, and vlan with Virtual Server {other.path}.",
+            )
+    draft.props["vsIndex"] = draft.old.props["vsIndex"] if draft.old else draft.item.generation
+
+
+def _profiles(draft: Draft) -> None:
+    written = draft.props.get("profiles", [{"name": "/Common/fastL4"}])
+    found = [draft.refer(kinds.FASTL4, entry_path(entry)) for entry in written]
+    used = [profile.kind for profile in found]
+    if kinds.FASTL4 in used and (used.count(kinds.FASTL4) > 1 or kinds.TCP in used or kinds.UDP in used):
+        raise refused("01070095", f"Virtual server {draft.item.path} lists incompatible profiles.")
+    for kind in (kinds.TCP, kinds.UDP):
+        if kind in used and draft.props.setdefault("ipProtocol", kind.parent) != kind.parent:
+            raise refused(
+                "01070096", f"Virtual server {draft.item.path} lists profiles incompatible with its protocol."
+            )
+    draft.props["profiles"] = [
+        {
+            "name": p.name,
+            "partition": p.partition,
+            "context": _CONTEXT.check("context", e.get("context", "all")),
+        }
+        for p, e in zip(found, written, strict=True)
+    ]
+
+
+def _destination(draft: Draft) -> Item:
+    folder, leaf = split_path(draft.props.get("destination", "0.0.0.0:0"))
+    host, port = split_port(leaf)
+    holder = draft.find(kinds.VIRTUAL_ADDRESS, f"/{folder}/{host}" if folder else host)
+    holder = draft.use(holder or _virtual_address(draft, folder, host))
+    draft.props["destination"] = f"/{holder.partition}/{join_port(holder.name, port)}"
+    if draft.old and holder.key not in draft.old.refs and draft.props.get("mask") == draft.old.props["mask"]:
+        del draft.props["mask"]
+    mask = draft.props.setdefault("mask", holder.props["mask"])
+    if mask not in ("any", "any6") and require_address(mask).is_v6 != (":" in holder.props["address"]):
+        raise misconfigured(f"the mask and the destination of {draft.item.path} are of different families")
+    return holder
+
+
+def _virtual_address(draft: Draft, folder: str | None, host: str) -> Item:
+    partition = folder or draft.home
+    literal = parse_address(host)
+    if literal is None:
+        raise missing("virtual address", f"/{partition}/{host}")
+    owner = draft.store.owner((kinds.VIRTUAL_ADDRESS.path, str(draft.place(literal))))
+    if owner and owner.partition == partition:
+        return owner
+    return draft.create(
+        kinds.VIRTUAL_ADDRESS, {"name": str(literal), "partition": partition, "address": host}
+    )
+
+
+def _source(draft: Draft, destination: Address) -> None:
+    anywhere = Address("::" if destination.is_v6 else "0.0.0.0", destination.domain)
+    written = draft.props.setdefault("source", f"{anywhere}/0")
+    source, length = require_network(written)
+    kept = draft.old is not None and written == draft.old.props["source"]
+    source = draft.place(source.within(0) if kept or written == f"{anywhere}/0" else source)
+    if source.is_v6 != destination.is_v6 or source.domain != (destination.domain or 0):
+        raise misconfigured(
+            f"the source and the destination of {draft.item.path} differ in address family or route domain"
+        )
+    draft.props["source"] = f"{source}/{length}"
+
+
+def _overlap(one: Json, other: Json) -> bool:
+    if any(one[name] != other[name] for name in ("destination", "source", "ipProtocol")):
+        return False
+    if "vlansEnabled" in one and "vlansEnabled" in other:
+        return not set(one.get("vlans", ())).isdisjoint(other.get("vlans", ()))
+    for listed, excepted in ((one, other), (other, one)):
+        if "vlansEnabled" in listed:
+            return not set(listed.get("vlans", ())) <= set(excepted.get("vlans", ()))
+    return True
