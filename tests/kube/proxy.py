@@ -89,11 +89,13 @@ class FaultProxy:
         self.cut_watches()
         self.upstream.clear()
 
-    def fail(self, code, when=anything, times=math.inf, body=None, retry_after=None):
-        """Answers by itself: with a Status, or with `body` (bytes, or anything for JSON)."""
+    def fail(self, code, when=anything, times=math.inf, body=None, retry_after=None, after=0):
+        """Answers by itself, `after` seconds: with a Status, or with `body` (bytes, or anything for JSON)."""
         headers = {} if retry_after is None else {"Retry-After": str(retry_after)}
         answer = status(code) if body is None else body
-        self._add(lambda handler: handler.answer(code, answer, headers), when, times)
+        self._add(
+            lambda handler: self.closed.wait(after) or handler.answer(code, answer, headers), when, times
+        )
 
     def expire_watch(self, when=is_watch, times=1):
         """410 as the API server sends it to a watch: as an event, in a stream that began with 200."""

@@ -38,8 +38,8 @@ def load(kubeconfig: Path | None) -> Any:
 
 def _from_pod(configuration: Any) -> None:
     try:
-        loader = InClusterConfigLoader(str(SERVICE_ACCOUNT / "token"), str(SERVICE_ACCOUNT / "ca.crt"))
-        loader.load_and_set(configuration)
+        token, authority = str(SERVICE_ACCOUNT / "token"), str(SERVICE_ACCOUNT / "ca.crt")
+        InClusterConfigLoader(token, authority).load_and_set(configuration)  # type: ignore[no-untyped-call]
     except (ConfigException, OSError) as error:
         raise ConfigError(
             f"no `kubeconfig` is configured, and this is not a pod with a service account: {error} "
@@ -51,7 +51,9 @@ def _from_file(path: Path, configuration: Any) -> None:
     document = _read(path)
     configuration.host = ""  # or a cluster without a server would mean localhost
     try:
-        KubeConfigLoader(document, config_base_path=str(path.absolute().parent)).load_and_set(configuration)
+        base = str(path.absolute().parent)
+        loader: Any = KubeConfigLoader(document, config_base_path=base)  # type: ignore[no-untyped-call]
+        loader.load_and_set(configuration)
         server = parse_url(configuration.host)
         if configuration.ssl_ca_cert:
             ssl.create_default_context(cafile=configuration.ssl_ca_cert)

@@ -110,7 +110,7 @@ class Lease:
         lease = self._read()
         spec = lease["spec"] if lease else {}
         if not self._is_ours(spec):  # it is ours where an earlier try landed but its answer was lost
-            if lease and spec != self._seen:  # a deleted lease may still have a holder that trusts it
+            if spec != self._seen:
                 self._note(spec)
             if time.monotonic() < self._vacant_at:
                 return False
@@ -122,8 +122,10 @@ class Lease:
         holder = spec.get("holderIdentity")
         if holder and holder != self._seen.get("holderIdentity"):
             self._log.info("lease_held_elsewhere", holder=holder)
+        last = spec or self._seen  # whoever held a lease that was deleted may still trust it
+        held = last.get("holderIdentity")
+        self._vacant_at = time.monotonic() + self._duration_of(last) if held else -math.inf
         self._seen = spec
-        self._vacant_at = time.monotonic() + self._duration_of(spec) if holder else -math.inf
 
     def _keep_renewing(self) -> None:
         try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import secrets
+import time
 from datetime import UTC, datetime
 
 from akelb.model import FIELD_MANAGER, READY, Object, Ref, Report
@@ -36,7 +36,7 @@ def event(ref: Ref, uid: str, report: Report) -> Object:
     return {
         "apiVersion": "v1",
         "kind": "Event",
-        "metadata": {"name": f"{ref.name[:200].rstrip('.-')}.{secrets.token_hex(8)}"},
+        "metadata": {"name": f"{ref.name[:200].rstrip('.-')}.{time.time_ns():x}"},
         "involvedObject": {
             "apiVersion": api_version(ref.kind),
             "kind": ref.kind,

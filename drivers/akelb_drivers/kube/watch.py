@@ -107,10 +107,11 @@ class Watch:
         timeout = seconds + self._tuning.watch_grace
         with self._api.open("GET", collection_path(self._kind), query=query, timeout=timeout) as stream:
             self._stream = stream
+            if self._stop.is_set():  # it came while the request was under way
+                return
             for line in _lines(stream.stream()):
-                if self._stop.is_set():
-                    return
                 self._handle(json.loads(line))
+            self._stream = None
         if time.monotonic() - began < 0.5:
             raise Unavailable("the watch ended as soon as it began")
         self._backoff = self._tuning.first_backoff
