@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from akelb.model import Balancer, Key, Report
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Commit:
     """Turns `before` into `after`, all or nothing, provided that `before` is still current."""
 
@@ -23,6 +24,16 @@ class Commit:
         return balancer.record.key
 
     @property
+    def ids(self) -> set[str]:
+        """The records that it touches: two where it changes the key."""
+        return {balancer.record.key.id for balancer in (self.before, self.after) if balancer}
+
+    @property
+    def new_claims(self) -> list[str]:
+        held = self.before.claims if self.before else {}
+        return [address for address in (self.after.claims if self.after else ()) if address not in held]
+
+    @cached_property
     def only_adds_members(self) -> bool:
         """Such commits do not disturb each other, so they leave the version as it is."""
         before, after = self.before, self.after
@@ -50,3 +61,4 @@ class Plan:
     finalizer: bool | None = None  # True: before any other write. False: after every other
     warnings: tuple[Report, ...] = ()
     wake: float | None = None  # when to look again, even if nothing changes
+    reread: bool = False  # it waits on members' health, which no version announces

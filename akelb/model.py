@@ -104,7 +104,7 @@ class Member:
     offline: bool = False  # akelb also turned away the clients that persist on it
     drifted: bool = False  # its state on the device contradicts its tag
     notes: tuple[str, ...] = ()  # words of its tag that this version does not know
-    healthy: bool = field(default=False, compare=False)
+    healthy: bool | None = field(default=None, compare=False)  # None: not probed yet
 
     @property
     def enabled(self) -> bool:
@@ -218,6 +218,15 @@ class Record:
     def by_standing(self) -> list[tuple[str, Entry]]:
         """The entries, longest-standing first, and the departing ones last."""
         return sorted(self.entries.items(), key=lambda item: (item[1].departing, item[1].order, item[0]))
+
+    @property
+    def staying(self) -> dict[str, Entry]:
+        """The entries that are not on their way out, longest-standing first."""
+        return {cluster: entry for cluster, entry in self.by_standing() if not entry.departing}
+
+    @property
+    def all_addresses(self) -> tuple[str, ...]:
+        return self.addresses + self.retiring
 
     @property
     def shared(self) -> Shared:

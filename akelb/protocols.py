@@ -16,6 +16,14 @@ Found = Mapping[str, Balancer | Unreadable]
 class Versions(NamedTuple):
     balancers: Mapping[str, str]  # by `Key.id`
     admitted: frozenset[str]  # marks of the registrations in force; see `LoadBalancer.is_admitted`
+    unit: str  # which unit answered: versions do not tell what a failover lost
+
+
+class Upkeep(NamedTuple):
+    """Whether the device holds changes of ours that a reboot, or a failover, would lose."""
+
+    unsaved: bool
+    unsynced: bool
 
 
 class LoadBalancerReader(Protocol):
@@ -57,8 +65,8 @@ class LoadBalancer(LoadBalancerReader, Protocol):
     def sweep(self) -> None:
         """Removes the supporting objects that the last `observe_all` found unused."""
 
-    def maintain(self) -> None:
-        """Saves and synchronises recent changes, if that is due."""
+    def maintain(self, *, flush: bool = False) -> Upkeep:
+        """Saves and synchronises recent changes, if that is due or `flush` is set."""
 
     def evict(self, cluster: str) -> None:
         """From now on, no commit of that cluster's controller can put it into a VIP."""

@@ -1,0 +1,119 @@
+"""Chooses a record's VIPs, and changes them only when every cluster in it asks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from akelb.errors import Invalid
+from akelb.model import Balancer, Key, Record, Wanted, family
+from akelb.planning.situation import AddressBook, Situation
+
+
+def of_family(addresses: Iterable[str], version: int) -> str | None:
+    return next((address for address in addresses if family(address) == version), None)
+
+
+def assign(record: Record, wanted: Wanted, situation: Situation) -> Record:
+    """Gives the record a VIP of each family that `wanted` needs. The record holds this cluster's entry."""
+    for version in wanted.terms.families:
+        current = of_family(record.addresses, version)
+        asked = of_family(wanted.terms.addresses, version)
+        if current is None:
+            record = _switch(record, None, _first_address(record, wanted, version, situation))
+        elif asked and asked != current and not _dissenters(record, asked):
+            _require_free(asked, record.key, situation.book, "AddressInUse")
+            record = _switch(record, current, asked)
+    return record
+
+
+def disagreement(record: Record, wanted: Wanted) -> Invalid | None:
+    """Says why the VIP is not the one that this cluster asks for."""
+    for asked in wanted.terms.addresses:
+        if asked not in record.addresses and (others := _dissenters(record, asked)):
+            return Invalid(
+                "AddressMismatch",
+                f"this cluster asks for {asked}, but the shared VIP is "
+                f"{of_family(record.addresses, family(asked))}; it changes only when "
+                f"{', '.join(others)} asks for the same address",
+            )
+    return None
+
+
+def require_kept(observed: Balancer | None, record: Record, wanted: Wanted, situation: Situation) -> None:
+    """Refuses to renumber a published VIP unasked, or to build on an address that was lost."""
+    for address in record.addresses:
+        version = family(address)
+        published = of_family(situation.published, version) if situation.published_here else None
+        if published not in (None, *record.all_addresses) and address not in wanted.terms.addresses:
+            raise Invalid(
+                "AddressConflict",
+                f"this object publishes {published}, but the device has {address} for it; "
+                "set the address annotation to the one to keep",
+            )
+        if observed and address not in observed.claims:
+            _require_free(address, record.key, situation.book, "AddressConflict")
+
+
+def _dissenters(record: Record, asked: str) -> list[str]:
+    return [
+        cluster
+        for cluster, entry in record.staying.items()
+        if family(asked) in entry.terms.families and asked not in entry.terms.addresses
+    ]
+
+
+def _switch(record: Record, old: str | None, new: str) -> Record:
+    return replace(
+        record,
+        addresses=tuple(sorted({*record.addresses, new} - {old or ""}, key=family)),
+        retiring=tuple(address for address in (*record.retiring, old) if address and address != new),
+    )
+
+
+def _first_address(record: Record, wanted: Wanted, version: int, situation: Situation) -> str:
+    book, key = situation.book, record.key
+    published = of_family(situation.published, version)
+    asked = of_family(wanted.terms.addresses, version)
+    if published and situation.published_here and asked in (None, published):
+        _require_free(published, key, book, "AddressConflict")
+        return published
+    if retiring := (asked is None and of_family(record.retiring, version)):
+        return retiring  # the family came back before its VIP had drained
+    if situation.now < book.held_until:
+        raise Invalid(
+            "AllocationHeld", "the device has lost VIPs; new ones wait until those are claimed again"
+        )
+    if asked:
+        _require_free(asked, key, book, "AddressInUse")
+        return asked
+    name = wanted.terms.shared.address_pool
+    if published and book.pools[name].contains(published) and _is_free(published, key, book):
+        return published  # a restored backup keeps its VIP where it can
+    return _allocate(key, name, version, book)
+
+
+def _allocate(key: Key, name: str, version: int, book: AddressBook) -> str:
+    pool = book.pools[name]
+    size = pool.size(version)
+    # Starting at a hash keeps clusters that allocate at once apart. Each miss is an address in use,
+    # so the search is as short in a /64 as in a /24.
+    start = int(key.id, 16)
+    for step in range(size):
+        address = pool.nth(version, (start + step) % size)
+        if address not in book.set_aside and _is_free(address, key, book):
+            return address
+    if size == 0:
+        raise Invalid("PoolExhausted", f"address pool {name!r} has no IPv{version} range")
+    raise Invalid("PoolExhausted", f"all {size} IPv{version} addresses of pool {name!r} are in use")
+
+
+def _is_free(address: str, key: Key, book: AddressBook) -> bool:
+    claim = book.claim(address)
+    return claim is None or claim.key_id == key.id
+
+
+def _require_free(address: str, key: Key, book: AddressBook, reason: str) -> None:
+    claim = book.claim(address)
+    if claim and claim.key_id != key.id:
+        raise Invalid(reason, f"{address} is in use by {claim.holder}")

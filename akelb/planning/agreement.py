@@ -1,0 +1,77 @@
+"""Decides whether a cluster may be in a shared VIP, and says where it differs from its peers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from akelb.errors import Invalid
+from akelb.model import Balancer, Record, Report, Shared, Terms
+from akelb.planning.shares import active_group, configured_shares, percent, wanted_shares
+from akelb.planning.weights import is_weighted
+
+
+def objection(record: Record, cluster: str, terms: Terms) -> Invalid | None:
+    """What keeps a cluster from joining. One that is in already stays, and reports it."""
+    allowed = record.shared.allowed_clusters
+    if allowed and cluster not in allowed:
+        return Invalid(
+            "NotAllowed",
+            f"{cluster} is not among the allowed-clusters of {record.by_standing()[0][0]}: "
+            f"{', '.join(allowed)}",
+        )
+    for peer, entry in record.staying.items():
+        theirs = entry.terms.shared.source_ranges
+        if peer != cluster and theirs != terms.shared.source_ranges:
+            return Invalid(
+                "SourceRangesDiffer",
+                "each cluster enforces its own loadBalancerSourceRanges, so they must be the same; "
+                f"{peer} admits {', '.join(theirs) or 'everybody'}",
+            )
+    return None
+
+
+def warnings(balancer: Balancer, cluster: str) -> Iterator[Report]:
+    record = balancer.record
+    own, ruling = _settings(record.entries[cluster].terms.shared), _settings(record.shared)
+    if differing := [name for name in own if own[name] != ruling[name]]:
+        yield Report(
+            False,
+            "SettingsDiffer",
+            f"{record.by_standing()[0][0]} joined first, so its {', '.join(differing)} applies",
+        )
+    if not is_weighted(record):
+        return
+    if record.split is None and (total := _impossible_total(record, cluster)):
+        yield Report(
+            False, "PercentsScaled", f"the clusters' traffic-percents sum to {total}, and are scaled"
+        )
+    for socket, listener in balancer.listeners.items():
+        wanted = wanted_shares(record, listener).get(cluster, 0)
+        configured = configured_shares(record, listener).get(cluster, 0)
+        if abs(wanted - configured) > 1:
+            yield Report(
+                False,
+                "ShareNotMet",
+                f"this cluster gets {configured:.0f}% of {socket}, not {wanted:.0f}%, "
+                "until its peers' controllers have set their weights",
+            )
+            return
+
+
+def _impossible_total(record: Record, cluster: str) -> int:
+    group = active_group(record, cluster)
+    told = [percent(record, peer) for peer in record.staying if active_group(record, peer) == group]
+    total = sum(value or 0 for value in told)
+    return total if len(told) > 1 and (total > 100 or (total < 100 and None not in told)) else 0
+
+
+def _settings(shared: Shared) -> dict[str, object]:
+    return {
+        "address-pool": shared.address_pool,
+        "allowed-clusters": shared.allowed_clusters,
+        "idle-timeout": shared.frontend.idle_timeout,
+        "reclaim": shared.retain,
+        "sessionAffinity": shared.frontend.affinity,
+        "traffic_group": shared.traffic_group,
+        "vlans": shared.frontend.vlans,
+    }

@@ -1,0 +1,103 @@
+"""Says what a commit changes: line by line for a diff, and in a phrase for the log."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from typing import NamedTuple, TypeVar
+
+from akelb.model import Balancer, Entry, Listener, Member, Record, Socket
+
+T = TypeVar("T")
+
+_SIGNS = {"add": "+", "claim": "+", "remove": "-", "release": "-"}
+
+
+class Difference(NamedTuple):
+    verb: str
+    noun: str
+    detail: str
+
+    @property
+    def sign(self) -> str:
+        return _SIGNS.get(self.verb, "~")
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.noun} {self.detail}"
+
+
+def summarise(before: Balancer | None, after: Balancer | None) -> str:
+    found = list(differences(before, after))
+    counts = Counter((each.verb, each.noun) for each in found)
+    phrases = (
+        f"{each.verb} {count} {each.noun}s" if (count := counts[each.verb, each.noun]) > 1 else str(each)
+        for each in found
+    )
+    return "; ".join(dict.fromkeys(phrases))
+
+
+def differences(before: Balancer | None, after: Balancer | None) -> Iterator[Difference]:
+    some = before or after
+    assert some is not None
+    nothing = Balancer(Record(some.record.key, (), {}))
+    old, new = before or nothing, after or nothing
+    for address in _both(old.claims, new.claims):
+        if address not in old.claims:
+            yield Difference("claim", "VIP", address)
+        elif address not in new.claims:
+            yield Difference("release", "VIP", address)
+        elif old.claims[address] != new.claims[address]:
+            yield Difference("update", "VIP", address)
+    yield from _record(old.record, new.record)
+    for socket in _both(old.listeners, new.listeners):
+        yield from _listener(socket, old.listeners.get(socket), new.listeners.get(socket))
+
+
+def _record(old: Record, new: Record) -> Iterator[Difference]:
+    if old.key != new.key:
+        yield Difference("rename", "record", f"to {new.key}")
+    for cluster in _both(old.entries, new.entries):
+        before, after = old.entries.get(cluster), new.entries.get(cluster)
+        if before is None or after is None:
+            yield Difference("add" if after else "remove", "cluster", cluster)
+        elif before != after:
+            yield Difference("update", "cluster", f"{cluster} ({_entry_changes(before, after)})")
+    if old.split != new.split:
+        split = " ".join(f"{cluster}={share}" for cluster, share in sorted((new.split or {}).items()))
+        yield Difference("set", "split", split or "none")
+
+
+def _entry_changes(old: Entry, new: Entry) -> str:
+    changed = [f.name for f in fields(old.terms) if getattr(old.terms, f.name) != getattr(new.terms, f.name)]
+    changed += [name for name in ("uid", "standby") if getattr(old, name) != getattr(new, name)]
+    return ", ".join([new.phase.value] * (old.phase != new.phase) + changed)
+
+
+def _listener(socket: Socket, old: Listener | None, new: Listener | None) -> Iterator[Difference]:
+    if old is None or new is None:
+        yield Difference("add" if new else "remove", "listener", str(socket))
+    elif old.drift != new.drift:
+        yield Difference("repair", "listener", f"{socket} ({', '.join(sorted(old.drift))})")
+    elif old.frontend != new.frontend:
+        yield Difference("update", "listener", str(socket))
+    before, after = old.members if old else {}, new.members if new else {}
+    for address in _both(before, after):
+        if (verb := _member_verb(before.get(address), after.get(address))) is not None:
+            member = after.get(address) or before[address]
+            weight = f", ratio {member.ratio}, group {member.group}" if verb in ("add", "reweigh") else ""
+            yield Difference(verb, "member", f"{address} of {socket} ({member.cluster or 'by hand'}{weight})")
+
+
+def _member_verb(old: Member | None, new: Member | None) -> str | None:
+    if old is None or new is None:
+        return "add" if new else "remove"
+    if old.drain_until != new.drain_until:
+        return "enable" if new.drain_until is None else "drain"
+    if (old.ratio, old.group) != (new.ratio, new.group):
+        return "reweigh"
+    return None if old == new else "update"
+
+
+def _both(old: Iterable[T], new: Iterable[T]) -> list[T]:
+    return list(dict.fromkeys((*old, *new)))

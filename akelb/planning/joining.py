@@ -1,0 +1,242 @@
+"""Plans for an object that wants a VIP.
+
+observed                                   next step
+no record                                  create it, with this cluster's members
+no record, but a VIP in the status         claim that VIP again; the members follow
+a record without this cluster              add an entry, and no member
+an entry, but the VIP is not published     publish it: nodes drop its traffic until then
+published, settled, and a ready endpoint   add the members
+members that differ from the hosts         add the new, drain the old
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from akelb.changes import Commit, Plan
+from akelb.errors import Invalid
+from akelb.model import Balancer, Entry, Listener, Phase, Record, Report, Socket, Wanted, family
+from akelb.planning import addresses, agreement, members, ownership, weights
+from akelb.planning.describing import summarise
+from akelb.planning.situation import Situation
+
+PROBE_WAIT = 1.0  # between looks at members that the device has not probed yet
+
+
+def plan_join(wanted: Wanted, held: Balancer | None, target: Balancer | None, situation: Situation) -> Plan:
+    """`held` is the load balancer that this object is in, and `target` the one that its key names."""
+    problem = None
+    if held is not None and held.record.key != wanted.key:
+        problem = _rekey_objection(held, target, wanted, situation)
+        if problem is None:
+            after = replace(held, record=replace(held.record, key=wanted.key))
+            return Plan(Commit(held, after, f"keep the VIP as {wanted.key}"), finalizer=True)
+        wanted = replace(wanted, key=held.record.key)
+    try:
+        return _plan(wanted, held or target, situation, problem)
+    except Invalid as refusal:
+        wake = situation.book.held_until if refusal.reason == "AllocationHeld" else None
+        return Plan(report=report_of(refusal), finalizer=True if held else None, wake=wake)
+
+
+def report_of(problem: Invalid) -> Report:
+    return Report(False, problem.reason, str(problem))
+
+
+def _rekey_objection(
+    held: Balancer, target: Balancer | None, wanted: Wanted, situation: Situation
+) -> Invalid | None:
+    if peers := sorted(held.record.entries.keys() - {situation.cluster}):
+        return Invalid(
+            "SharingConflict",
+            f"the VIP stays shared as {held.record.key} while {', '.join(peers)} is in it",
+        )
+    if target is not None:
+        return Invalid(
+            "SharingConflict",
+            f"{wanted.key} has the VIP {', '.join(target.record.addresses)} already, so this object keeps "
+            "its own; recreate it to join that one",
+        )
+    return _unproven(wanted, situation)
+
+
+def _unproven(wanted: Wanted, situation: Situation) -> Invalid | None:
+    if wanted.key.cluster or situation.may_share:
+        return None
+    return Invalid(
+        "TransactionsUnproven",
+        "this device's transactions are not all-or-nothing, so a VIP cannot be shared safely on it",
+    )
+
+
+def _plan(wanted: Wanted, observed: Balancer | None, situation: Situation, problem: Invalid | None) -> Plan:
+    if observed is not None and not observed.guarded:
+        return Plan(Commit(observed, observed, "restore the guard"), finalizer=True)
+    record, objection = _enter(wanted, observed, situation)
+    addresses.require_kept(observed, record, wanted, situation)
+    if observed is None and situation.published_here and situation.published:
+        return Plan(_restore(record, situation), finalizer=True)
+
+    start = replace(observed, record=record) if observed else Balancer(_adopting(record, situation))
+    after, waiting = _serve(ownership.tidy(start), wanted, situation)
+    if after != observed:
+        announce = weights.is_weighted(record)
+        return Plan(Commit(observed, after, summarise(observed, after), announce), finalizer=True)
+    return _show(after, wanted, situation, problem or objection, waiting)
+
+
+def _enter(wanted: Wanted, observed: Balancer | None, situation: Situation) -> tuple[Record, Invalid | None]:
+    """The record with this cluster's entry and VIPs. Raises what stops a newcomer; returns it for others."""
+    cluster = situation.cluster
+    record = observed.record if observed else Record(wanted.key, (), {})
+    old = record.entries.get(cluster)
+    if old is not None and old.name != wanted.name:
+        raise Invalid(
+            "DuplicateName", f"{wanted.key.kind} {old.name} of this cluster shares under that name already"
+        )
+    record = replace(record, entries={**record.entries, cluster: _entry(record, wanted, situation)})
+    objection = _unproven(wanted, situation) or agreement.objection(record, cluster, wanted.terms)
+    objection = objection or addresses.disagreement(record, wanted)
+    if objection and (old is None or old.departing):
+        raise objection
+    try:
+        return addresses.assign(record, wanted, situation), objection
+    except Invalid as refusal:
+        if old is None:
+            raise
+        return record, refusal
+
+
+def _entry(record: Record, wanted: Wanted, situation: Situation) -> Entry:
+    terms = wanted.terms
+    if wanted.key.cluster:
+        terms = replace(terms, ready=True, serving=None)  # only peers need these, and they change often
+    old = record.entries.get(situation.cluster)
+    if old is not None and old.uid == wanted.uid and not old.departing:
+        return replace(old, terms=terms)
+    if old is not None:
+        return replace(old, uid=wanted.uid, phase=Phase.JOINING, since=int(situation.now), terms=terms)
+    standby = situation.join_standby and bool(record.entries)
+    if situation.former and (former := situation.former.entries.get(situation.cluster)):
+        standby = former.standby
+    order = 1 + max((entry.order for entry in record.entries.values()), default=0)
+    return Entry(wanted.name, wanted.uid, order, Phase.JOINING, int(situation.now), terms, standby)
+
+
+def _restore(record: Record, situation: Situation) -> Commit:
+    """Claims the addresses and no more, so that every lost VIP is safe before any is rebuilt."""
+    if situation.former is not None:
+        record = replace(record, split=situation.former.split, migration=situation.former.migration)
+    after = ownership.tidy(Balancer(_adopting(record, situation)))
+    return Commit(None, after, f"claim {', '.join(record.addresses)} again")
+
+
+def _adopting(record: Record, situation: Situation) -> Record:
+    """Takes over the objects of a record that somebody deleted."""
+    claims = filter(None, map(situation.book.claim, record.addresses))
+    return replace(record, instance=next((claim.instance for claim in claims), ""))
+
+
+def _serve(balancer: Balancer, wanted: Wanted, situation: Situation) -> tuple[Balancer, bool]:
+    """Sets this cluster's members. Also tells whether it waits for the device to probe some."""
+    cluster, record = situation.cluster, balancer.record
+    drain = members.Drain(situation.now, wanted.terms.drain_timeout)
+    listeners = dict(balancer.listeners)
+    own = ownership.sockets(record, wanted.terms)
+    serving = [socket for socket in own if _admitted(balancer, socket, wanted, situation)]
+    joined = len(serving) == len(own)
+    serving += _bridging(balancer, wanted, situation)
+    waiting = any(socket.address in record.retiring for socket in serving)
+
+    for socket in listeners.keys() - serving:
+        listeners[socket] = members.drain_members(listeners[socket], cluster, drain)
+    for socket in serving:
+        listener = listeners.get(socket) or Listener(record.shared.frontend)
+        hosts = [host for host in wanted.hosts if family(host.address) == family(socket.address)]
+        if hosts:
+            check = wanted.checks[socket.port]
+            check = replace(check, vip=socket.address) if check.transparent else check
+            listener, spared = members.follow(listener, cluster, hosts, check, drain)
+            waiting |= spared
+        else:  # an empty list of nodes is likelier a fault than a wish: only finish the drains begun
+            enabled = [member.address for member in listener.of(cluster) if member.drain_until is None]
+            listener = members.drain_members(listener, cluster, drain, keep=enabled)
+        listeners[socket] = weights.steer(record, listener, cluster)
+
+    entry = record.entries[cluster]
+    if joined and entry.phase is Phase.JOINING:
+        entry = replace(entry, phase=Phase.ACTIVE, since=int(situation.now))
+        record = replace(record, entries={**record.entries, cluster: entry})
+    return ownership.tidy(replace(balancer, record=record, listeners=listeners)), waiting
+
+
+def _admitted(balancer: Balancer, socket: Socket, wanted: Wanted, situation: Situation) -> bool:
+    """Whether members in this listener would lose no connection that a peer could have served."""
+    listener = balancer.listeners.get(socket)
+    live = {m.cluster for m in listener.members.values() if m.drain_until is None} if listener else set()
+    if live <= {situation.cluster}:
+        return True
+    active = balancer.record.entries[situation.cluster].phase is Phase.ACTIVE
+    if situation.cluster in live and (active or socket.address in situation.published):
+        return True
+    return situation.settled(socket.address) and wanted.terms.ready
+
+
+def _bridging(balancer: Balancer, wanted: Wanted, situation: Situation) -> list[Socket]:
+    """The sockets of a former VIP that go on serving, because its successor is not up yet."""
+    cluster, record = situation.cluster, balancer.record
+    bridging = []
+    for socket in ownership.sockets(replace(record, addresses=record.retiring), wanted.terms):
+        old = balancer.listeners.get(socket)
+        successor = addresses.of_family(record.addresses, family(socket.address))
+        if old is None or successor is None or not any(member.enabled for member in old.of(cluster)):
+            continue
+        new = balancer.listeners.get(Socket(successor, socket.port))
+        health = {member.healthy for member in new.of(cluster)} if new else {None}
+        if not situation.settled(successor) or (None in health and True not in health):
+            bridging.append(socket)
+    return bridging
+
+
+def _show(
+    balancer: Balancer, wanted: Wanted, situation: Situation, problem: Invalid | None, waiting: bool
+) -> Plan:
+    """What Kubernetes should show, once the device needs no change."""
+    cluster, record = situation.cluster, balancer.record
+    vips = [
+        vip for version in wanted.terms.families if (vip := addresses.of_family(record.addresses, version))
+    ]
+    published = tuple(dict.fromkeys(vips + ownership.addresses_served(balancer, cluster)))
+    warnings = list(agreement.warnings(balancer, cluster))
+    if taken := members.taken(balancer, cluster, wanted.hosts):
+        owners = ", ".join(f"{a} ({owner or 'added by hand'})" for a, owner in sorted(taken.items())[:5])
+        warnings.append(Report(False, "MemberTaken", f"skipped, being another's member already: {owners}"))
+    wakes = [
+        members.next_deadline(balancer, cluster),
+        situation.now + PROBE_WAIT if waiting else None,
+        situation.book.held_until if problem and problem.reason == "AllocationHeld" else None,
+        *(at for at in situation.published.values() if at > situation.now),
+    ]
+    return Plan(
+        report=report_of(problem) if problem else _state(balancer, wanted, cluster, vips),
+        addresses=published,
+        finalizer=True,
+        warnings=tuple(warnings),
+        wake=min((at for at in wakes if at is not None), default=None),
+        reread=waiting,
+    )
+
+
+def _state(balancer: Balancer, wanted: Wanted, cluster: str, vips: list[str]) -> Report:
+    shown = ", ".join(vips)
+    for version in wanted.terms.families:
+        if not any(family(host.address) == version for host in wanted.hosts):
+            hosts = "node" if wanted.key.kind == "Service" else "ingress VM"
+            return Report(
+                False, "NoHosts", f"no {hosts} with an IPv{version} address is eligible; any members are kept"
+            )
+    if balancer.record.entries[cluster].phase is Phase.ACTIVE:
+        return Report(True, "Serving", f"this cluster is in {shown}")
+    if not wanted.terms.ready:
+        return Report(False, "WaitingForEndpoints", f"this cluster joins {shown} once an endpoint is ready")
+    return Report(False, "Joining", f"this cluster joins {shown} once its hosts have learnt the VIP")

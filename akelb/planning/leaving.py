@@ -1,0 +1,89 @@
+"""Plans a cluster's way out of a VIP.
+
+observed                        next step
+enabled members                 mark the entry, and disable them
+draining members                wait, and remove each at its deadline
+no member, the VIP published    clear the status: the nodes had to accept the VIP until now
+only the entry                  remove it; the last one out removes or reserves the VIP
+nothing                         release the finalizer
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from akelb.changes import Commit, Plan
+from akelb.model import Balancer, Phase, Record, Report, Terms
+from akelb.planning import members, ownership
+from akelb.planning.describing import summarise
+
+
+@dataclass(frozen=True)
+class Leave:
+    cluster: str
+    reserve: bool = False  # nobody asked to give the VIP up, so keep it if this is the last cluster
+    phase: Phase = Phase.LEAVING
+    drain_timeout: int | None = None  # None: as the entry says
+
+
+def plan_leave(leave: Leave, held: Balancer, now: float, published: Collection[str] = ()) -> Plan:
+    if not held.guarded:
+        return Plan(Commit(held, held, "restore the guard"))
+    draining = _drain(leave, held, now)
+    if draining != held:
+        return Plan(Commit(held, draining, summarise(held, draining)))
+    if (deadline := members.next_deadline(held, leave.cluster)) is not None:
+        vips = ", ".join(held.record.addresses)
+        report = Report(False, "Draining", f"this cluster is leaving {vips}, and lets open connections end")
+        return Plan(report=report, wake=deadline)
+    if any(address in published for address in held.record.all_addresses):
+        return Plan(addresses=(), wake=now)
+    after = _without(leave, held)
+    return Plan(Commit(held, after, summarise(held, after)))
+
+
+def _drain(leave: Leave, held: Balancer, now: float) -> Balancer:
+    record = held.record
+    entry = record.entries.get(leave.cluster)
+    if entry is not None and entry.phase not in (leave.phase, Phase.EVICTED):
+        entry = replace(entry, phase=leave.phase, since=int(now))
+        record = replace(record, entries={**record.entries, leave.cluster: entry})
+    timeout = leave.drain_timeout
+    if timeout is None:
+        timeout = (entry.terms if entry else Terms(())).drain_timeout
+    listeners = {
+        socket: members.drain_members(listener, leave.cluster, members.Drain(now, timeout))
+        for socket, listener in held.listeners.items()
+    }
+    after = replace(held, record=record, listeners=listeners)
+    # Repairs are for those who stay: one that the device refuses must not hold up a departure.
+    return held if after == held else _released(after)
+
+
+def _released(balancer: Balancer) -> Balancer:
+    tidied = ownership.tidy(balancer)
+    listeners = {
+        socket: replace(listener, drift=balancer.listeners[socket].drift)
+        for socket, listener in tidied.listeners.items()
+    }
+    claims = {address: group for address, group in balancer.claims.items() if address in tidied.claims}
+    return replace(tidied, claims=claims, listeners=listeners)
+
+
+def _without(leave: Leave, held: Balancer) -> Balancer | None:
+    after = _released(replace(held, record=_forget(held.record, leave.cluster)))
+    keep = leave.reserve or held.record.shared.retain
+    return after if keep or after.record.entries or after.listeners else None
+
+
+def _forget(record: Record, cluster: str) -> Record:
+    entries = {name: entry for name, entry in record.entries.items() if name != cluster}
+    if len(entries) <= 1:
+        entries = {name: replace(entry, standby=False) for name, entry in entries.items()}
+        return replace(record, entries=entries, split=None, migration=None)
+    split = record.split and {name: share for name, share in record.split.items() if name != cluster}
+    migration = record.migration
+    if migration and cluster in (migration.source, migration.target):
+        migration = None
+    return replace(record, entries=entries, split=split, migration=migration)

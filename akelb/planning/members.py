@@ -1,0 +1,100 @@
+"""Brings one cluster's members of a listener in line with its hosts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from akelb.model import Balancer, Check, Host, Listener, Member
+from akelb.planning.shares import STANDBY
+
+
+class Drain(NamedTuple):
+    now: float
+    timeout: int
+
+
+class Followed(NamedTuple):
+    listener: Listener
+    waiting: bool  # some members are spared until their successors have been probed
+
+
+def follow(listener: Listener, cluster: str, hosts: Collection[Host], check: Check, drain: Drain) -> Followed:
+    """Adds a member for each host, and drains the cluster's others. New ones await their weights."""
+    own = {member.address: member for member in listener.of(cluster)}
+    wanted = {}
+    for host in hosts:
+        member = own.get(host.address)
+        if member is not None:
+            wanted[host.address] = _refreshed(member, host, check)
+        elif host.address not in listener.members:  # else it is another's: `taken` reports it
+            wanted[host.address] = Member(host.address, cluster, check, group=STANDBY, zone=host.zone)
+    wanted |= (spared := _spared(own, wanted))
+    listener = drain_members(listener, cluster, drain, keep=wanted)
+    return Followed(replace(listener, members={**listener.members, **wanted}), bool(spared))
+
+
+def drain_members(listener: Listener, cluster: str, drain: Drain, keep: Collection[str] = ()) -> Listener:
+    """Disables the cluster's members, and removes those whose time is up."""
+    members = dict(listener.members)
+    for member in listener.of(cluster):
+        if member.address in keep:
+            continue
+        until = member.drain_until
+        if until is None:
+            until = math.ceil(drain.now + drain.timeout) if drain.timeout else 0
+        if until <= drain.now:
+            del members[member.address]
+        else:
+            # A disabled member still takes the clients that persist on it, so its drain would never end.
+            offline = listener.frontend.affinity is not None
+            members[member.address] = replace(member, drain_until=until, offline=offline, drifted=False)
+    return replace(listener, members=members)
+
+
+def next_deadline(balancer: Balancer, cluster: str) -> int | None:
+    return min((m.drain_until for m in balancer.members(cluster) if m.drain_until is not None), default=None)
+
+
+def taken(balancer: Balancer, cluster: str, hosts: Collection[Host]) -> dict[str, str | None]:
+    """The hosts that are members already under another tag, with the cluster that it names."""
+    return {
+        host.address: member.cluster
+        for listener in balancer.listeners.values()
+        for host in hosts
+        if (member := listener.members.get(host.address)) and member.cluster != cluster
+    }
+
+
+def _refreshed(member: Member, host: Host, check: Check) -> Member:
+    if member.drain_until is not None:
+        member = replace(member, drain_until=None, offline=False, group=STANDBY, ratio=1)
+    if member.check != check:
+        member = replace(member, check=check, healthy=None)
+    if member.zone != host.zone or member.drifted:
+        member = replace(member, zone=host.zone, drifted=False)
+    return member
+
+
+def _spared(own: Mapping[str, Member], wanted: Mapping[str, Member]) -> dict[str, Member]:
+    """The members to leave as they are for now, because nothing else is known to be healthy.
+
+    A member gets no traffic until its monitor has answered. So swapping every member, or every
+    monitor, at once would take the cluster out of the VIP for a moment.
+    """
+    if any(member.enabled and member.healthy for member in wanted.values()):
+        return {}
+    touched = {
+        address: member
+        for address, member in own.items()
+        if member.enabled
+        and member.healthy is not False
+        and (address not in wanted or wanted[address].check != member.check)
+    }
+    if any(m.enabled and m.healthy is None and address not in touched for address, m in wanted.items()):
+        return touched
+    staying = sorted(address for address in touched if address in wanted)
+    going_first = staying[: math.ceil(len(staying) / 2)]
+    return {a: member for a, member in touched.items() if a not in going_first} if going_first else {}

@@ -1,0 +1,46 @@
+"""Keeps what the clusters hold in common in line with the record: VIPs, listeners and their settings."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from akelb.model import Balancer, Listener, Record, Socket, Terms, family
+
+
+def sockets(record: Record, terms: Terms) -> list[Socket]:
+    return [
+        Socket(address, port)
+        for address in record.addresses
+        if family(address) in terms.families
+        for port in terms.ports
+    ]
+
+
+def tidy(balancer: Balancer) -> Balancer:
+    """Drops the listeners and VIPs that no cluster wants or still drains, and repairs the others."""
+    record = balancer.record
+    staying = record.staying.values()
+    wanted = {socket for entry in staying for socket in sockets(record, entry.terms)}
+    shared = record.shared
+    listeners = {
+        socket: Listener(shared.frontend, listener.members) if staying else listener
+        for socket, listener in balancer.listeners.items()
+        if socket in wanted or any(member.cluster for member in listener.members.values())
+    }
+
+    families = {version for entry in staying for version in entry.terms.families}
+    addresses = tuple(address for address in record.addresses if not staying or family(address) in families)
+    in_use = {socket.address for socket in listeners}
+    retiring = tuple(a for a in record.all_addresses if a not in addresses and a in in_use)
+    record = replace(record, addresses=addresses, retiring=retiring)
+
+    claims = {address: group for address, group in balancer.claims.items() if address in record.all_addresses}
+    if staying:
+        claims = dict.fromkeys((*claims, *addresses), shared.traffic_group)
+    return replace(balancer, record=record, claims=claims, listeners=listeners)
+
+
+def addresses_served(balancer: Balancer, cluster: str) -> list[str]:
+    """The VIPs on which the cluster has members, and which its nodes must therefore accept."""
+    used = {socket.address for socket, listener in balancer.listeners.items() if listener.of(cluster)}
+    return [address for address in balancer.record.all_addresses if address in used]

@@ -1,0 +1,84 @@
+"""The share of new connections that each cluster should get, and the one that it does get."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from fractions import Fraction
+
+from akelb.model import Entry, Listener, Member, Record
+
+# Priority groups. The device uses the highest one that has a healthy member.
+IDLE = 0  # no ready endpoint
+STANDBY = 1
+ACTIVE = 2  # plus the cluster's priority
+
+
+def percent(record: Record, cluster: str) -> int | None:
+    """What the cluster is told to take. None: a part of what the others leave."""
+    if record.split is not None:
+        return record.split.get(cluster, 0)
+    entry = record.entries[cluster]
+    return 0 if entry.standby else entry.terms.percent
+
+
+def active_group(record: Record, cluster: str) -> int:
+    return ACTIVE if record.split is not None else ACTIVE + record.entries[cluster].terms.priority
+
+
+def serving(entry: Entry, members: Iterable[Member]) -> list[Member]:
+    """The members that would answer, going by the cluster's endpoints and never by a monitor."""
+    if not entry.terms.ready:
+        return []
+    addresses = None if entry.terms.serving is None else set(entry.terms.serving)
+    return [m for m in members if m.enabled and (addresses is None or m.address in addresses)]
+
+
+def contenders(record: Record, listener: Listener) -> dict[str, list[Member]]:
+    """The clusters that could take this listener's traffic, with the members that would."""
+    found = {cluster: serving(entry, listener.of(cluster)) for cluster, entry in record.staying.items()}
+    return {cluster: members for cluster, members in found.items() if members}
+
+
+def divide(record: Record, clusters: Collection[str]) -> dict[str, Fraction]:
+    """Divides 100 among clusters of one priority. Percents that cannot all hold are scaled."""
+    told = {cluster: percent(record, cluster) for cluster in clusters}
+    untold = sum(value is None for value in told.values())
+    rest = Fraction(max(0, 100 - sum(value or 0 for value in told.values())), untold or 1)
+    weights = {cluster: rest if value is None else Fraction(value) for cluster, value in told.items()}
+    total = sum(weights.values()) or 1
+    return {cluster: weight * 100 / total for cluster, weight in weights.items()}
+
+
+def wanted_shares(record: Record, listener: Listener) -> dict[str, float]:
+    """Percent by cluster, while every member that serves is healthy. Those left out get none."""
+    present = contenders(record, listener)
+    asking = [cluster for cluster in present if percent(record, cluster) != 0]
+    top = max((active_group(record, cluster) for cluster in asking), default=None)
+    tier = [cluster for cluster in asking if active_group(record, cluster) == top]
+    if any(percent(record, cluster) for cluster in tier):
+        return {cluster: float(share) for cluster, share in divide(record, tier).items()}
+    return _percents(Counter({cluster: len(present[cluster]) for cluster in tier or present}))
+
+
+def configured_shares(record: Record, listener: Listener) -> dict[str, float]:
+    """What the ratios and groups on the device give, while every member that serves is healthy."""
+    return _shares([member for members in contenders(record, listener).values() for member in members])
+
+
+def achieved_shares(listener: Listener) -> dict[str, float]:
+    """What the device does now, by its monitors. Members that akelb did not add count under ""."""
+    return _shares([member for member in listener.members.values() if member.enabled and member.healthy])
+
+
+def _shares(available: list[Member]) -> dict[str, float]:
+    top = max((member.group for member in available), default=0)
+    sums: Counter[str] = Counter()
+    for member in available:
+        if member.group == top:
+            sums[member.cluster or ""] += member.ratio
+    return _percents(sums)
+
+
+def _percents(sums: Counter[str]) -> dict[str, float]:
+    return {cluster: 100 * value / sums.total() for cluster, value in sums.items()}

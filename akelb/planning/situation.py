@@ -1,0 +1,43 @@
+"""What the planner knows besides the wanted and the observed state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from akelb.model import Claim, Record
+
+
+class Pool(Protocol):
+    def allows(self, namespace: str) -> bool: ...
+
+    def contains(self, address: str) -> bool: ...
+
+    def size(self, family: int) -> int: ...
+
+    def nth(self, family: int, index: int, /) -> str: ...
+
+
+@dataclass(frozen=True)
+class AddressBook:
+    pools: Mapping[str, Pool]
+    claim: Callable[[str], Claim | None]  # who uses an address on the device
+    set_aside: Container[str] = ()  # given out only to those who ask: named, or published by another object
+    held_until: float = 0  # no new allocation before this time: peers may be restoring theirs
+
+
+@dataclass(frozen=True)
+class Situation:
+    cluster: str
+    now: float
+    book: AddressBook
+    published: Mapping[str, float] = field(default_factory=dict)
+    """The addresses in the object's status, each with the time by which the nodes will accept it."""
+    published_here: bool = False  # akelb wrote that status; it was not copied with the object
+    join_standby: bool = False
+    may_share: bool = True  # the device passed the proof of transactions
+    former: Record | None = None  # the record as last seen, if it has since vanished from the device
+
+    def settled(self, address: str) -> bool:
+        return address in self.published and self.published[address] <= self.now

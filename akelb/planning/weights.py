@@ -1,0 +1,132 @@
+"""Turns percents into members' ratios and priority groups.
+
+Each cluster's ratios sum to its percent times a common scale. That is exact, and a node change moves
+few ratios. The scale doubles until every member can have a ratio, unless a ratio would then pass 100;
+members that are left over go on standby.
+
+    percents   members   scale   ratios
+    90 / 10    2 / 6     1       45 45        / 2 2 2 2 1 1
+    99 / 1     3 / 2     2       66 66 66     / 1 1
+    99 / 1     1 / 3     1       99           / 1, and two on standby
+
+A controller writes only its own members, so clusters reach a new split one after the other. Each
+goes only as far as it can without lifting a canary above its percent, and goes on when a peer has moved.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from fractions import Fraction
+
+from akelb.model import Listener, Member, Record
+from akelb.planning.shares import IDLE, STANDBY, active_group, contenders, divide, percent
+
+MAX_RATIO = 100
+SLACK = Fraction(1, 400)  # two canaries can only change scale by turns, each lifting the other a little
+
+
+def steer(record: Record, listener: Listener, cluster: str) -> Listener:
+    """Sets one cluster's weights, as far as its peers' present weights allow."""
+    return _rewrite(listener, _weigh(record, listener, cluster, alone=True))
+
+
+def steer_all(record: Record, listener: Listener) -> Listener:
+    """Sets every cluster's weights at once, as an operator's command may."""
+    weights: dict[str, tuple[int, int]] = {}
+    for cluster in record.staying:
+        weights |= _weigh(record, listener, cluster, alone=False)
+    return _rewrite(listener, weights)
+
+
+def is_weighted(record: Record) -> bool:
+    """Whether one cluster's member count bears on another's ratios."""
+    staying = record.staying
+    return len(staying) > 1 and any(percent(record, cluster) for cluster in staying)
+
+
+def _rewrite(listener: Listener, weights: Mapping[str, tuple[int, int]]) -> Listener:
+    changed = {
+        address: replace(member, group=group, ratio=ratio)
+        for address, (group, ratio) in weights.items()
+        if ((member := listener.members[address]).group, member.ratio) != (group, ratio)
+    }
+    return replace(listener, members={**listener.members, **changed}) if changed else listener
+
+
+def _weigh(record: Record, listener: Listener, cluster: str, *, alone: bool) -> dict[str, tuple[int, int]]:
+    """Group and ratio by address, for the cluster's enabled members."""
+    own = [member.address for member in listener.of(cluster) if member.enabled]
+    group = active_group(record, cluster)
+    if not record.entries[cluster].terms.ready and len(record.staying) > 1:
+        return dict.fromkeys(own, (IDLE, 1))
+    if percent(record, cluster) == 0:
+        return dict.fromkeys(own, (STANDBY, 1))
+    if not is_weighted(record):
+        return dict.fromkeys(own, (group, 1))
+    tier = {
+        c: members for c, members in contenders(record, listener).items() if active_group(record, c) == group
+    }
+    if cluster not in tier:
+        return dict.fromkeys(own, (IDLE, 1))
+
+    goals = _sums(divide(record, tier), {c: len(members) for c, members in tier.items()})
+    current = {c: sum(m.ratio for m in members if m.group == group) for c, members in tier.items()}
+    rivals = any(goals[c] or (alone and current[c]) for c in tier if c != cluster)
+    if not rivals or not any(percent(record, c) for c in tier):
+        return dict.fromkeys(own, (group, 1))
+    if goals[cluster] == 0:
+        return dict.fromkeys(own, (STANDBY, 1))
+    total = _next_sum(record, cluster, goals, current) if alone else goals[cluster]
+    return dict.fromkeys(own, (IDLE, 1)) | _spread(tier[cluster], total, group)
+
+
+def _sums(shares: Mapping[str, Fraction], counts: Mapping[str, int]) -> dict[str, int]:
+    room = [counts[cluster] / share for cluster, share in shares.items() if share]
+    limit = math.floor(MAX_RATIO * min(room))
+    scale = 1
+    while scale < max(room):
+        scale *= 2
+    scale = min(scale, limit)
+    return {cluster: max(1, round(share * scale)) if share else 0 for cluster, share in shares.items()}
+
+
+def _next_sum(record: Record, cluster: str, goals: Mapping[str, int], current: Mapping[str, int]) -> int:
+    """Moves the cluster's sum towards its goal, stopping before any canary would overshoot."""
+    goal, now = goals[cluster], current[cluster]
+    others = sum(current.values()) - now
+    if others == 0:
+        return goal
+    canaries = [c for c in goals if goals[c] and percent(record, c)]
+    if len(canaries) == sum(map(bool, goals.values())):
+        # Somebody has to move first: the one that carries the most already.
+        canaries.remove(max(canaries, key=lambda c: current[c]))
+    slack = SLACK if len(canaries) > 1 else 0
+    ceilings = {c: Fraction(goals[c], sum(goals.values())) + slack for c in canaries}
+
+    if goal >= now:
+        ceiling = ceilings.get(cluster, Fraction(1))
+        return goal if ceiling >= 1 else max(now, min(goal, math.floor(others * ceiling / (1 - ceiling))))
+    floor = goal
+    for canary, ceiling in ceilings.items():
+        share = Fraction(current[canary], others + now)
+        both_too_high = cluster in ceilings and share > ceiling and current[canary] > goals[canary]
+        if canary != cluster and not both_too_high:
+            floor = max(floor, math.ceil(current[canary] / max(ceiling, share)) - others)
+    return floor
+
+
+def _spread(members: list[Member], total: int, group: int) -> dict[str, tuple[int, int]]:
+    """Shares `total` evenly. The heaviest members stay the heaviest, so that few change."""
+    seen: Counter[str] = Counter()
+    order = {}
+    for member in sorted(members, key=lambda member: member.address):
+        seen[member.zone] += 1
+        order[member.address] = (member.group != group, -member.ratio, seen[member.zone], member.address)
+    base, extra = divmod(min(total, MAX_RATIO * len(members)), len(members))
+    ratios = {
+        address: base + (rank < extra) for rank, address in enumerate(sorted(order, key=order.__getitem__))
+    }
+    return {address: (group, ratio) if ratio else (STANDBY, 1) for address, ratio in ratios.items()}
