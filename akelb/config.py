@@ -23,7 +23,7 @@ from akelb.durations import DAY, HOUR, parse_duration
 from akelb.errors import ConfigError
 from akelb.pools import AddressPool, Label, NamedAddress, names_by_address, refuse_overlaps
 from akelb.schema import Section, one_or_many, parsed_by
-from akelb.spelling import parse_choice, parse_cluster, parse_label, parse_label_key, quoted
+from akelb.spelling import parse_choice, parse_cluster, parse_label_key, quoted
 
 __all__ = ["AddressPool", "BigIPConfig", "Config", "LeaderElection", "NamedAddress", "load"]
 
@@ -88,14 +88,12 @@ def _full_path(text: str) -> str:
 
 def _sync_group(text: str) -> str:
     name = text.strip().removeprefix("/Common/")
-    if name and not re.fullmatch(_DEVICE_NAME, name):
+    if not re.fullmatch(_DEVICE_NAME, name):
         raise ValueError(f"{quoted(text)} is not a device group's name: use up to 64 letters, digits and _.-")
     return name
 
 
-def _listen(value: object) -> tuple[str, int] | None:
-    if value is None or value == "":
-        return None
+def _listen(value: object) -> tuple[str, int]:
     if isinstance(value, tuple):
         host, port = value
         value = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
@@ -150,7 +148,7 @@ class BigIPConfig(Section):
     timeout: Annotated[float, _duration(0.01, HOUR)] = 30.0
     max_in_flight: Annotated[int, Field(ge=1, le=64)] = 4
     route_domain: Annotated[int, Field(ge=0, le=65534)] | None = None
-    traffic_group: Annotated[str, parsed_by(lambda text: text.strip() and _full_path(text))] = ""
+    traffic_group: FullPath = ""
     vlans: Annotated[tuple[FullPath, ...], one_or_many] = ()
     sync_group: Annotated[str, parsed_by(_sync_group)] = ""
     save_interval: Annotated[float, _duration(0, DAY)] = 30.0  # 0: never
@@ -183,9 +181,7 @@ class BigIPConfig(Section):
 
 class LeaderElection(Section):
     enabled: bool = True
-    namespace: Annotated[str, parsed_by(lambda text: text.strip() and parse_label(text))] = (
-        ""  # the pod's own
-    )
+    namespace: Label = ""  # empty: the pod's own
     name: Label = "akelb"
 
 
@@ -199,7 +195,9 @@ class Config(Section):
         BeforeValidator(_distinct_names),
         AfterValidator(refuse_overlaps),
     ]
-    named_addresses: Annotated[dict[Label, NamedAddress], BeforeValidator(_distinct_names)] = {}
+    named_addresses: Annotated[dict[Label, NamedAddress], BeforeValidator(_distinct_names)] = Field(
+        default_factory=dict
+    )
     default_load_balancer: bool = False
     join: Annotated[Literal["active", "standby"], _choice("active", "standby")] = "active"
     resync_interval: Annotated[float, _duration(0.01, DAY)] = 60.0

@@ -33,7 +33,7 @@ _CAUSES = {
 
 
 class Section(BaseModel):
-    """A mapping whose keys are all known. A key with no value counts as left out."""
+    """A mapping whose keys are all known. A key with a blank value counts as left out."""
 
     model_config = ConfigDict(frozen=True, str_strip_whitespace=True, hide_input_in_errors=True)
 
@@ -53,7 +53,9 @@ class Section(BaseModel):
             if key not in cls.model_fields:
                 word = re.split(r"[:=\s]", str(key).strip())[0]  # "password:secret" parses as one key
                 raise ValueError(f"unknown key {quoted(word)}; {suggestion(word, cls.model_fields)}")
-        return {key: value for key, value in data.items() if value is not None or key in cls.never_blank}
+        return {
+            key: value for key, value in data.items() if value not in (None, "") or key in cls.never_blank
+        }
 
 
 def parsed_by(parse: Callable[[str], object]) -> PlainValidator:
@@ -79,7 +81,7 @@ one_or_many = BeforeValidator(_as_list)
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text: YAML 1.1 reads the namespace `no` as false, and some IPv6 addresses as numbers."""
+    """Leaves scalars as text: YAML 1.1 reads `no` as false, and some IPv6 addresses as numbers."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         lines: dict[str, int] = {}
@@ -120,6 +122,7 @@ def _document(path: Path) -> object:
         raise ConfigError(f"cannot read the configuration: {error.strerror}") from None
     if len(content) > MAX_FILE_SIZE:
         raise ConfigError("the file is larger than 1 MiB")
+    content = content.replace("\N{NO-BREAK SPACE}".encode(), b" ")  # comes with text pasted from a web page
     try:
         documents = [document for document in yaml.load_all(content, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:

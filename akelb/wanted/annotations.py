@@ -134,7 +134,7 @@ def known_names(claim: str) -> list[str]:
 
 
 def own_annotations(obj: Object) -> dict[str, str]:
-    """Those under akelb's prefix. Kubernetes lets a prefix in with capitals, so that is a mistake to report."""
+    """Those under akelb's prefix in any letter case: Kubernetes lets capitals in, and akelb reports them."""
     annotations = obj["metadata"].get("annotations") or {}
     return {
         key: (value or "").strip() for key, value in annotations.items() if key.lower().startswith(PREFIX)
