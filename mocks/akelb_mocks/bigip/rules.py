@@ -56,7 +56,7 @@ def _member(draft: Draft) -> None:
     item = draft.item
     host, port = split_port(item.name)
     node = draft.use(_node_of(draft, f"/{item.partition}/{host}" if item.partition else host, host))
-    if "address" in draft.props and not draft.old:
+    if draft.props.get("address", node.props["address"]) != node.props["address"]:
         written = str(draft.place(require_address(draft.props["address"])))
         if written != node.props["address"]:
             raise misconfigured(f"node {node.path} already has the address {node.props['address']}")

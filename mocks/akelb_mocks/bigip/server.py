@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import secrets
+import socket
 import sys
 import tempfile
 import threading
@@ -35,6 +36,13 @@ class _Gateway(wsgi.Gateway_10):
 class _Server(wsgi.Server):
     keep_alive_conn_limit = 1000
     expiration_interval = 0.1  # also how long stop() takes
+
+    @staticmethod
+    def bind_socket(socket_: socket.socket, bind_addr: Any) -> socket.socket:
+        # cheroot leaves this out for port 0, and a restart on the same port would then find it busy.
+        socket_.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        socket_.bind(bind_addr)
+        return socket_
 
     def error_log(self, msg: str = "", level: int = 20, traceback: bool = False) -> None:
         """A client that hangs up or distrusts the certificate is no news. A crash is."""

@@ -78,7 +78,7 @@ def _destination(draft: Draft) -> Item:
     draft.props["destination"] = f"/{holder.partition}/{join_port(holder.name, port)}"
     if draft.old and holder.key not in draft.old.refs and draft.props.get("mask") == draft.old.props["mask"]:
         del draft.props["mask"]
-    mask = draft.props.setdefault("mask", holder.props["mask"])
+    mask = str(draft.props.setdefault("mask", holder.props["mask"]))
     if mask not in ("any", "any6") and require_address(mask).is_v6 != (":" in holder.props["address"]):
         raise misconfigured(f"the mask and the destination of {draft.item.path} are of different families")
     return holder
