@@ -71,3 +71,13 @@ def test_a_token_is_good_on_one_unit_only():
     first, second = clients(pair)
     first.use_token("admin", pair.active.password)
     assert_refused(second.send("GET", "ltm/pool"), 401, "does not exist")
+
+
+def test_a_unit_that_reboots_unsaved_falls_out_of_sync():
+    pair = HaPair(auto_sync=True)
+    pair.active.post("net/vlan", {"name": "inside"})
+    pair.standby.restore(pair.standby.snapshot())
+    assert pair.status == "In Sync"
+    pair.active.post("ltm/pool", {"name": "/akelb/web"})
+    pair.standby.reboot()
+    assert (pair.status, pair.standby.items("ltm/pool")) == ("Changes Pending", [])

@@ -8,9 +8,13 @@ import requests
 
 from .adapter import DeviceAdapter
 from .device import DEFAULT_PASSWORD, Device
-from .store import Key
+from .store import Key, Snapshot
 
 _LOCAL = ("net/self", "net/vlan")  # each unit has its own
+
+
+def _shared(unit: Device) -> Snapshot:
+    return tuple(item for item in unit.store.dump() if item.kind.path not in _LOCAL)
 
 
 class HaPair:
@@ -78,14 +82,13 @@ class HaPair:
         if not self.connected or (self._broken and not force):
             return
         store = self.peer(source).store
-        shared = tuple(item for item in source.store.dump() if item.kind.path not in _LOCAL)
-        store.load(shared + tuple(item for item in store.dump() if item.kind.path in _LOCAL))
+        store.load(_shared(source) + tuple(item for item in store.dump() if item.kind.path in _LOCAL))
         store.generation += 1
         self._pending = self._broken = False
 
     def diverged(self, unit: Device) -> None:
         """A unit's whole configuration was replaced. It stays apart until the next sync or write."""
-        self._pending = set(unit.store.dump()) != set(self.peer(unit).store.dump())
+        self._pending = set(_shared(unit)) != set(_shared(self.peer(unit)))
 
     def changed(self, source: Device, touched: list[Key], breaks_sync: bool) -> None:
         shared = [key for key in touched if key[0] not in _LOCAL]

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from http import HTTPStatus
+from http.client import responses
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
@@ -41,7 +41,7 @@ class Reply(Exception):
 
     @property
     def reason(self) -> str:
-        return "F5 Authorization Required" if self.status == 401 else HTTPStatus(self.status).phrase
+        return "F5 Authorization Required" if self.status == 401 else responses.get(self.status, "Unknown")
 
 
 class Drop(Exception):
