@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from akelb.model import Balancer, Key, Report
+from akelb.model import Balancer, Key, Report, Socket
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,34 @@ class Commit:
     def new_claims(self) -> list[str]:
         held = self.before.claims if self.before else {}
         return [address for address in (self.after.claims if self.after else ()) if address not in held]
+
+    @property
+    def adopts(self) -> bool:
+        """It makes a record for objects that have lost theirs, so `after` does not show all that is there."""
+        return self.before is None and self.after is not None and bool(self.after.record.instance)
+
+    @cached_property
+    def member_writes(self) -> dict[Socket, int]:
+        """How many members change in each listener that stays. Those of the others go with their pool."""
+        old = self.before.listeners if self.before else {}
+        new = self.after.listeners if self.after else {}
+        pairs = {socket: (old[socket].members, new[socket].members) for socket in old if socket in new}
+        return {
+            socket: sum(before.get(address) != after.get(address) for address in before.keys() | after.keys())
+            for socket, (before, after) in pairs.items()
+        }
+
+    def capped(self, member_writes: int) -> Commit:
+        """Leaves listeners for a later commit, so that a transaction ends before the device expires it."""
+        deferred, total = {}, 0
+        for socket, count in self.member_writes.items():
+            if self.before and count and total and total + count > member_writes:
+                deferred[socket] = self.before.listeners[socket]
+            else:
+                total += count
+        if not deferred or self.after is None:
+            return self
+        return replace(self, after=replace(self.after, listeners={**self.after.listeners, **deferred}))
 
     @cached_property
     def only_adds_members(self) -> bool:

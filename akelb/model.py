@@ -200,6 +200,7 @@ class Migration:
     target: str
     split: Mapping[str, int] | None
     standby: tuple[str, ...]
+    stored: Mapping[str, Any] = field(default_factory=dict, compare=False)  # keeps unknown fields
 
 
 @dataclass(frozen=True, slots=True)
@@ -296,3 +297,8 @@ class Report(NamedTuple):
     ready: bool
     reason: str
     message: str
+
+    @property
+    def routine(self) -> bool:
+        """Nobody has to act on it."""
+        return self.ready or self.reason in ("Joining", "Draining", "ShareNotMet")

@@ -113,7 +113,7 @@ class Cluster(Protocol):
         """
 
     def record_event(self, ref: Ref, uid: str, report: Report) -> None:
-        """Normal if the report is ready, else a Warning. A failure is logged, not raised."""
+        """Normal if the report is routine, else a Warning. A failure is logged, not raised."""
 
 
 Fence = Callable[[], None]

@@ -101,7 +101,7 @@ def _allocate(key: Key, name: str, version: int, book: AddressBook) -> str:
     start = int(key.id, 16)
     for step in range(size):
         address = pool.nth(version, (start + step) % size)
-        if address not in book.set_aside and _is_free(address, key, book):
+        if not book.set_aside(address) and _is_free(address, key, book):
             return address
     if size == 0:
         raise Invalid("PoolExhausted", f"address pool {name!r} has no IPv{version} range")

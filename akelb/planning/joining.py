@@ -74,10 +74,12 @@ def _plan(wanted: Wanted, observed: Balancer | None, situation: Situation, probl
         return Plan(Commit(observed, observed, "restore the guard"), finalizer=True)
     record, objection = _enter(wanted, observed, situation)
     addresses.require_kept(observed, record, wanted, situation)
-    if observed is None and situation.published_here and situation.published:
-        return Plan(_restore(record, situation), finalizer=True)
+    if observed is None:
+        record = _adopting(record, situation)
+        if record.instance or (situation.published_here and situation.published):
+            return Plan(_restore(record, situation), finalizer=True)
 
-    start = replace(observed, record=record) if observed else Balancer(_adopting(record, situation))
+    start = replace(observed, record=record) if observed else Balancer(record)
     after, waiting = _serve(ownership.tidy(start), wanted, situation)
     if after != observed:
         announce = weights.is_weighted(record)
@@ -127,7 +129,7 @@ def _restore(record: Record, situation: Situation) -> Commit:
     """Claims the addresses and no more, so that every lost VIP is safe before any is rebuilt."""
     if situation.former is not None:
         record = replace(record, split=situation.former.split, migration=situation.former.migration)
-    after = ownership.tidy(Balancer(_adopting(record, situation)))
+    after = ownership.tidy(Balancer(record))
     return Commit(None, after, f"claim {', '.join(record.addresses)} again")
 
 

@@ -86,4 +86,4 @@ def _forget(record: Record, cluster: str) -> Record:
     migration = record.migration
     if migration and cluster in (migration.source, migration.target):
         migration = None
-    return replace(record, entries=entries, split=split, migration=migration)
+    return replace(record, entries=entries, split=split or None, migration=migration)

@@ -85,13 +85,14 @@ def _spared(own: Mapping[str, Member], wanted: Mapping[str, Member]) -> dict[str
     monitor, at once would take the cluster out of the VIP for a moment.
     """
     if any(member.enabled and member.healthy for member in wanted.values()):
-        return {}
+        # Adding one member and disabling another in one transaction is known to fail.
+        adding = not wanted.keys() <= own.keys()
+        return {a: m for a, m in own.items() if adding and a not in wanted and m.drain_until is None}
     touched = {
         address: member
         for address, member in own.items()
         if member.enabled
-        and member.healthy is not False
-        and (address not in wanted or wanted[address].check != member.check)
+        and (address not in wanted or (wanted[address].check != member.check and member.healthy is not False))
     }
     if any(m.enabled and m.healthy is None and address not in touched for address, m in wanted.items()):
         return touched

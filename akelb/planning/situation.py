@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -23,7 +23,7 @@ class Pool(Protocol):
 class AddressBook:
     pools: Mapping[str, Pool]
     claim: Callable[[str], Claim | None]  # who uses an address on the device
-    set_aside: Container[str] = ()  # given out only to those who ask: named, or published by another object
+    set_aside: Callable[[str], bool] = lambda address: False  # given out only to those who ask for it
     held_until: float = 0  # no new allocation before this time: peers may be restoring theirs
 
 

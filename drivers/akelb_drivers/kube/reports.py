@@ -44,7 +44,7 @@ def event(ref: Ref, uid: str, report: Report) -> Object:
             "name": ref.name,
             "uid": uid,
         },
-        "type": "Normal" if report.ready else "Warning",
+        "type": "Normal" if report.routine else "Warning",
         "reason": report.reason,
         "message": _cut(report.message, _EVENT_BYTES),
         "source": {"component": FIELD_MANAGER},

@@ -1,0 +1,3 @@
+from akelb.cli.main import main
+
+main()

@@ -1,0 +1,28 @@
+"""Logs go to stderr: for people on a terminal, else as JSON lines."""
+
+from __future__ import annotations
+
+import logging
+import sys
+
+import structlog
+from structlog.typing import Processor
+
+
+def configure(level: str) -> None:
+    # Plain tracebacks: rich ones show local variables, and with them passwords.
+    renderers: list[Processor] = (
+        [
+            structlog.dev.ConsoleRenderer(
+                exception_formatter=structlog.dev.plain_traceback, repr_native_str=True
+            )
+        ]
+        if sys.stderr.isatty()
+        else [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+    )
+    structlog.configure(
+        processors=[structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), *renderers],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
+        logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
+    )
+    logging.getLogger("urllib3").setLevel(logging.ERROR)  # its warnings quote URLs, which may hold a token

@@ -1,0 +1,48 @@
+"""The `akelb` command."""
+
+from __future__ import annotations
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from akelb.cli import logs
+from akelb.cli.mock import mock_bigip
+from akelb.cli.run import run
+from akelb.errors import AkelbError
+
+app = typer.Typer(
+    help="One F5 BIG-IP VIP across several Kubernetes clusters.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # they show local variables, and with them passwords
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (run, mock_bigip):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"akelb {version('akelb')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    logs.configure("warning")
+
+
+def main() -> None:
+    try:
+        app(prog_name="akelb")
+    except AkelbError as error:
+        # The message may quote the device or a user's file.
+        text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(error))
+        print(f"akelb: {text}", file=sys.stderr)
+        sys.exit(1)

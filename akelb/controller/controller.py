@@ -1,0 +1,61 @@
+"""Wires the controller's parts together, without threads, so that a test can also step it by hand."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable
+
+from akelb.config import Config
+from akelb.controller.cluster_view import ClusterView
+from akelb.controller.deciding import Decider
+from akelb.controller.device_view import DeviceView
+from akelb.controller.reconciler import Reconciler
+from akelb.controller.syncing import Syncer
+from akelb.controller.workqueue import WorkQueue
+from akelb.protocols import Cluster, LoadBalancer
+
+
+class Controller:
+    def __init__(
+        self,
+        config: Config,
+        cluster: Cluster,
+        device: LoadBalancer,
+        clock: Callable[[], float] = time.time,
+        rng: random.Random | None = None,
+    ) -> None:
+        rng = rng or random.Random()
+        self.config = config
+        self.cluster = cluster
+        self.queue = WorkQueue(clock)
+        self.cluster_view = ClusterView(config, self.queue.add)
+        self.device_view = DeviceView(device, config.cluster)
+        self.decider = Decider(config, self.cluster_view, self.device_view, clock)
+        parts = (self.cluster_view, self.device_view, self.decider)
+        self.syncer = Syncer(config, device, *parts, self.queue, clock, rng)
+        self.reconciler = Reconciler(cluster, device, *parts, self.syncer, clock, rng)
+
+    def identify(self) -> None:
+        """To be done before the first sync. Raises Unavailable."""
+        self.decider.uid = self.cluster.uid()
+
+    def list_cluster(self) -> None:
+        """Fills the view once, in place of the watches. Raises Unavailable."""
+        for kind in self.cluster_view.kinds:
+            self.cluster_view.replace(kind, self.cluster.list(kind))
+
+    @property
+    def ready(self) -> bool:
+        return self.cluster_view.whole and self.syncer.current
+
+    def work(self, *, timeout: float = 0, express: bool = False) -> bool:
+        """Takes the next object, and any that fit into its transaction. False if there was none."""
+        ref = self.queue.take(timeout=timeout, express=express) if self.ready else None
+        if ref is None:
+            return False
+        if self.ready:  # that may have changed during the wait
+            self.reconciler.run(ref, lambda: None if express else self.queue.take(), self.queue.done)
+        else:
+            self.queue.done(ref, 0)
+        return True

@@ -1,0 +1,166 @@
+"""Gathers what is known about one object, and has the planner decide on it. It reads, and never writes."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import replace
+
+from akelb.changes import Plan
+from akelb.config import Config
+from akelb.controller.cluster_view import ClusterView
+from akelb.controller.device_view import DeviceView
+from akelb.controller.objects import has_finalizer, is_deleting, published, uid
+from akelb.errors import Invalid
+from akelb.model import Balancer, Key, Object, Record, Ref, Registration, Report, Unreadable, Wanted
+from akelb.planning.joining import plan_join, report_of
+from akelb.planning.leaving import Leave, plan_leave
+from akelb.planning.situation import AddressBook, Situation
+
+RESTORE_HOLD = 30.0  # seconds that peers get to claim their lost VIPs again
+
+
+class Decider:
+    def __init__(
+        self, config: Config, cluster: ClusterView, device: DeviceView, clock: Callable[[], float]
+    ) -> None:
+        self._config = config
+        self._cluster = cluster
+        self._device = device
+        self._clock = clock
+        self._named = config.address_names
+        self._settling: dict[Ref, dict[tuple[str, str], float]] = {}
+        self._lost: set[Ref] = set()
+        self._held_until = 0.0
+        self.uid = ""  # of this cluster
+        self.registration = Registration(config.cluster, "")  # of its name, by whichever cluster
+
+    @property
+    def admitted(self) -> bool:
+        return self.registration.uid == self.uid and not self.registration.evicted
+
+    def notice_losses(self) -> list[Ref]:
+        """Finds the objects whose published VIP is not on the device, and holds new allocations for them."""
+        lost = [
+            ref
+            for ref in self._cluster.refs()
+            if (obj := self._cluster.get(ref))
+            and obj.get("publishedHere")
+            and not is_deleting(obj)
+            and not self._device.holds(ref)
+        ]
+        if self.admitted and not self._lost.issuperset(lost):
+            self._held_until = self._clock() + RESTORE_HOLD
+        self._lost = set(lost)
+        return lost
+
+    def plan(self, ref: Ref, obj: Object | None) -> Plan:
+        """Raises Unavailable where the device had to be read again, and could not be."""
+        asks = obj is not None and not is_deleting(obj) and self._cluster.why_unclaimed(ref, obj) is None
+        keys = self._keys(ref, obj, asks)
+        held, found = self._device.look(ref, [key.id for key in keys])
+        if not self.admitted:
+            return self._shut_out(obj, held, asks)
+        for unreadable in found.values():
+            if isinstance(unreadable, Unreadable):
+                message = f"the record {unreadable.name} is left untouched, because {unreadable.why}"
+                return Plan(report=Report(False, "UnreadableRecord", message))
+        if obj is None or not asks:
+            return self._leave(ref, obj, held)
+
+        # Only a request that landed late leaves an object in two: it stays in the one that it publishes.
+        held.sort(
+            key=lambda b: (set(b.record.all_addresses).isdisjoint(published(obj)), b.record.key not in keys)
+        )
+        extras = [plan_leave(Leave(self._config.cluster), extra, self._clock()) for extra in held[1:]]
+        if extras and extras[0].commit:
+            return extras[0]
+        target = next((each for each in found.values() if isinstance(each, Balancer)), None)
+        plan = self._join(ref, obj, held[0] if held else None, target)
+        return replace(plan, wake=min(filter(None, (p.wake for p in (plan, *extras))), default=None))
+
+    def _keys(self, ref: Ref, obj: Object | None, asks: bool) -> list[Key]:
+        """The key that an object names, or else those that it may have had."""
+        if obj is None or not (asks or has_finalizer(obj)):
+            return []
+        with contextlib.suppress(Invalid):
+            if self._cluster.why_unclaimed(ref, obj) is None:
+                return [self._cluster.key(ref, obj)]
+        return [] if asks else [Key(*ref), Key(*ref, self._config.cluster)]
+
+    def _join(self, ref: Ref, obj: Object, held: Balancer | None, target: Balancer | None) -> Plan:
+        situation = self._situation(ref, obj)
+        try:
+            return plan_join(self._cluster.wanted(ref, obj), held, target, situation)
+        except Invalid as mistake:
+            report = report_of(mistake)
+        record = held.record if held else situation.former
+        if wanted := record and self._last_good(ref, obj, record):
+            _, found = self._device.look(ref, [wanted.key.id])
+            observed = found.get(wanted.key.id)
+            if not isinstance(observed, Unreadable):
+                return replace(plan_join(wanted, held, observed, situation), report=report)
+        plan = self._leave(ref, obj, [held]) if held and not self._is_staying(held.record) else Plan()
+        return replace(plan, report=report)
+
+    def _is_staying(self, record: Record) -> bool:
+        return self._config.cluster in record.staying
+
+    def _last_good(self, ref: Ref, obj: Object, record: Record) -> Wanted | None:
+        if self._is_staying(record):
+            with contextlib.suppress(Invalid):
+                terms = record.entries[self._config.cluster].terms
+                return replace(self._cluster.wanted(ref, obj, terms), key=record.key)
+        return None
+
+    def _leave(self, ref: Ref, obj: Object | None, held: list[Balancer]) -> Plan:
+        self._settling.pop(ref, None)
+        if not held:
+            self._device.forget(ref)
+            return _let_go(obj, None)
+        entry = held[0].record.entries.get(self._config.cluster)
+        vanished = obj is None or (entry is not None and entry.uid != uid(obj))
+        return plan_leave(
+            Leave(self._config.cluster, reserve=vanished), held[0], self._clock(), published(obj)
+        )
+
+    def _shut_out(self, obj: Object | None, held: list[Balancer], asks: bool) -> Plan:
+        name = self._config.cluster
+        if not self.registration.evicted:
+            message = (
+                f"another cluster (kube-system UID {self.registration.uid}) is registered as {name}: choose "
+                f"another name or, if that cluster is gone, run `akelb evict {name}` and `akelb admit {name}`"
+            )
+            return Plan(report=Report(False, "ClusterNameTaken", message)) if asks else _let_go(obj, None)
+        if any(any(balancer.members(name)) for balancer in held):
+            message = (
+                f"{name} is being evicted, and lets open connections end; `akelb evict {name}` finishes that"
+            )
+            return Plan(report=Report(False, "Evicted", message))
+        report = Report(False, "Evicted", f"{name} was evicted, and stays out until `akelb admit {name}`")
+        return _let_go(obj, report if asks else None)
+
+    def _situation(self, ref: Ref, obj: Object) -> Situation:
+        now, seen = self._clock(), self._settling.get(ref, {})
+        marks = ((uid(obj), address) for address in published(obj))
+        self._settling[ref] = seen = {mark: seen.get(mark, now + self._config.settle_time) for mark in marks}
+        return Situation(
+            cluster=self._config.cluster,
+            now=now,
+            book=AddressBook(
+                self._config.address_pools, self._device.claim, self._set_aside, self._held_until
+            ),
+            published={address: at for (_, address), at in seen.items()},
+            published_here=bool(obj.get("publishedHere")),
+            join_standby=self._config.join == "standby",
+            may_share=self.registration.transactions,
+            former=self._device.former(ref),
+        )
+
+    def _set_aside(self, address: str) -> bool:
+        return address in self._named or self._cluster.is_published(address)
+
+
+def _let_go(obj: Object | None, report: Report | None) -> Plan:
+    """A status that another controller wrote is left to it."""
+    return Plan(report=report, addresses=() if obj and obj.get("publishedHere") else None, finalizer=False)

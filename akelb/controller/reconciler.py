@@ -1,0 +1,226 @@
+"""Carries out plans: one step for each object, with the commits of several in one transaction."""
+
+from __future__ import annotations
+
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+import structlog
+
+from akelb.changes import Commit, Plan
+from akelb.controller.cluster_view import ClusterView
+from akelb.controller.deciding import Decider
+from akelb.controller.device_view import DeviceView
+from akelb.controller.objects import has_finalizer, is_deleting, published
+from akelb.controller.publishing import Publisher
+from akelb.controller.syncing import Syncer
+from akelb.errors import AkelbError, Conflict, NotLeader, Unavailable
+from akelb.model import Object, Ref, Report
+from akelb.protocols import Cluster, LoadBalancer
+
+log = structlog.get_logger()
+
+BATCH_COST = 24  # requests: enough to spread a transaction's own two thinly, and done in a second or so
+MEMBER_WRITES = 256  # in one commit, unless a single listener needs more
+PATIENCE = 6  # conflicts in a row before the user hears of them
+LONGEST_BACKOFF = 30.0
+WANTS_ADDRESS = ("AddressConflict", "AddressInUse", "PoolExhausted")
+
+
+class Step(NamedTuple):
+    ref: Ref
+    commit: Commit
+
+
+class DeviceTrouble(Exception):
+    """An error from the device, as opposed to one from Kubernetes."""
+
+    def __init__(self, error: AkelbError) -> None:
+        self.error = error
+
+
+class Reconciler:
+    def __init__(
+        self,
+        cluster: Cluster,
+        device: LoadBalancer,
+        cluster_view: ClusterView,
+        device_view: DeviceView,
+        decider: Decider,
+        syncer: Syncer,
+        clock: Callable[[], float],
+        rng: random.Random,
+    ) -> None:
+        self._cluster = cluster
+        self._device = device
+        self._cluster_view = cluster_view
+        self._device_view = device_view
+        self._decider = decider
+        self._syncer = syncer
+        self._publisher = Publisher(cluster, cluster_view, clock)
+        self._clock = clock
+        self._rng = rng
+        self._failures: Counter[Ref] = Counter()
+        self._alone: set[Ref] = set()  # their last transaction failed, and any of its objects may be why
+        self.outcomes: Counter[str] = Counter()
+
+    def run(
+        self, first: Ref, more: Callable[[], Ref | None], done: Callable[[Ref, float | None], None]
+    ) -> None:
+        """`more` offers further objects for the transaction. `done` is told when each needs another look."""
+        again: dict[Ref, float | None] = {}
+        steps: list[Step] = []
+        ref: Ref | None = first
+        try:
+            while ref is not None:
+                again[ref] = self._clock()
+                with self._guarding(ref, again):
+                    if step := self._advance(ref, again):
+                        steps.append(step)
+                if not steps or steps[-1].ref != ref:
+                    done(ref, again.pop(ref))
+                elif ref in self._alone and len(steps) > 1:
+                    self._commit([steps.pop()], again)
+                full = sum(self._device.cost(step.commit) for step in steps) >= BATCH_COST
+                ref = more() if steps and not full and first not in self._alone else None
+            if steps:
+                self._commit(steps, again)
+        finally:
+            for each, at in again.items():
+                done(each, at)
+
+    def _advance(self, ref: Ref, again: dict[Ref, float | None]) -> Step | None:
+        """Does what an object needs of Kubernetes, and returns what it needs of the device."""
+        obj, plan = self._plan(ref)
+        if plan.commit is not None:
+            if obj is not None and plan.finalizer:
+                self._publisher.hold(ref, obj)
+            return Step(ref, plan.commit.capped(MEMBER_WRITES))
+        if obj is None:
+            self._publisher.forget(ref)
+        elif self._publisher.show(ref, obj, plan):
+            plan = replace(plan, wake=self._clock())
+        if plan.reread:
+            self._device_view.doubt(ref)
+        self._syncer.await_address(ref, plan.report is not None and plan.report.reason in WANTS_ADDRESS)
+        self._succeeded(ref, "settled")
+        again[ref] = plan.wake
+        return None
+
+    def _plan(self, ref: Ref) -> tuple[Object | None, Plan]:
+        """Plans from the caches, then checks the facts on which that would be hard to take back."""
+        obj = self._cluster_view.get(ref)
+        if obj is None and self._device_view.holds(ref):
+            obj = self._cluster.get(ref)
+            self._cluster_view.learn(ref, obj)
+        with _from_device():
+            self._syncer.require_device()
+            plan = self._decider.plan(ref, obj)
+            if obj is not None and plan.finalizer is False and has_finalizer(obj):
+                self._syncer.compare()
+            elif (plan.commit and plan.commit.new_claims) or (
+                plan.report and plan.report.reason in WANTS_ADDRESS
+            ):
+                self._device.claims(fresh=True)
+            else:
+                return obj, plan
+            return obj, self._decider.plan(ref, obj)
+
+    def _commit(self, steps: list[Step], again: dict[Ref, float | None]) -> None:
+        commits = [step.commit for step in steps]
+        try:
+            results = self._device.apply(commits)
+        except NotLeader:
+            raise
+        except AkelbError as error:
+            self._commit_failed(steps, error, again)
+            return
+        for (ref, commit), result in zip(steps, results, strict=True):
+            log.info("committed", object=str(ref), change=commit.summary)
+            self._device_view.applied(ref, commit, result)
+            self._succeeded(ref, "committed")
+        with self._guarding(steps[0].ref, again), _from_device():
+            self._syncer.committed(commits)
+        for ref, _ in steps:
+            # A status follows at once. A further commit waits its turn, so lost VIPs are claimed first.
+            with self._guarding(ref, again):
+                self._advance(ref, again)
+
+    def _commit_failed(self, steps: list[Step], error: AkelbError, again: dict[Ref, float | None]) -> None:
+        if len(steps) > 1 and not isinstance(error, Unavailable):
+            self._alone.update(step.ref for step in steps)
+            self.outcomes["split"] += 1
+            with self._guarding(steps[0].ref, again), _from_device():
+                self._syncer.compare()
+            return
+        for ref, commit in steps:
+            self._device_view.doubt(ref, commit.ids)
+            with self._guarding(ref, again):
+                raise DeviceTrouble(error)
+
+    @contextmanager
+    def _guarding(self, ref: Ref, again: dict[Ref, float | None]) -> Iterator[None]:
+        """Whatever goes wrong with one object stays with it."""
+        try:
+            try:
+                yield
+            except DeviceTrouble as trouble:
+                again[ref] = self._failed(ref, type(trouble.error).__name__.lower())
+                self._report(ref, trouble.error)
+        except NotLeader:
+            raise
+        except Conflict:
+            again[ref] = self._failed(ref, "outdated")
+            with self._guarding(ref, again):
+                self._cluster_view.learn(ref, self._cluster.get(ref))
+        except AkelbError as error:
+            again[ref] = self._failed(ref, "kubernetes")
+            log.warning("kubernetes_error", object=str(ref), error=str(error))
+        except Exception:
+            again[ref] = self._failed(ref, "bug")
+            log.exception("internal_error", object=str(ref))
+
+    def _report(self, ref: Ref, error: AkelbError) -> None:
+        obj = self._cluster_view.get(ref)
+        if isinstance(error, Conflict) and self._failures[ref] < PATIENCE:
+            log.info("replanning", object=str(ref), cause=str(error))
+        elif obj is None:
+            log.warning("device_error", object=str(ref), error=str(error))
+        elif not isinstance(error, Unavailable):
+            report = Report(False, "DeviceRejected", f"the device refused a change: {error}")
+            self._publisher.show(ref, obj, Plan(report=report))
+        elif error is not self._syncer.error:
+            self._publisher.tell(ref, obj, Report(False, "DeviceUnavailable", str(error)))
+        elif self._is_waiting(ref, obj):  # the others serve on, and have nothing to hear
+            self._publisher.show(ref, obj, Plan(report=Report(False, "DeviceUnavailable", str(error))))
+
+    def _is_waiting(self, ref: Ref, obj: Object) -> bool:
+        if is_deleting(obj) or self._cluster_view.why_unclaimed(ref, obj):
+            return has_finalizer(obj)
+        return not published(obj)
+
+    def _succeeded(self, ref: Ref, outcome: str) -> None:
+        self.outcomes[outcome] += 1
+        self._failures.pop(ref, None)
+        self._alone.discard(ref)
+
+    def _failed(self, ref: Ref, outcome: str) -> float:
+        """Returns when to try again."""
+        self.outcomes[outcome] += 1
+        self._failures[ref] += 1
+        longest = min(LONGEST_BACKOFF, 0.1 * 2 ** min(self._failures[ref], 16))
+        return self._clock() + self._rng.uniform(longest / 2, longest)
+
+
+@contextmanager
+def _from_device() -> Iterator[None]:
+    try:
+        yield
+    except NotLeader:
+        raise
+    except AkelbError as error:
+        raise DeviceTrouble(error) from None

@@ -1,0 +1,82 @@
+"""The controller's threads: a watch for each kind, the device's loop, and the workers."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+import structlog
+
+from akelb.controller.controller import Controller
+from akelb.errors import Unavailable
+
+log = structlog.get_logger()
+
+PAUSE = 0.05  # while waiting for the first listings
+IDLE_WAIT = 0.5
+RELIST_FACTOR = 10  # nodes are listed at every resync, and the larger kinds at every tenth
+STOP_GRACE = 10.0
+
+
+class Runner:
+    def __init__(self, controller: Controller, stop: threading.Event) -> None:
+        self._controller = controller
+        self._stop = stop
+        self._failure: BaseException | None = None
+        self.heartbeats: dict[str, float] = {}  # when each loop last went round, on the monotonic clock
+
+    def run(self) -> None:
+        """Until `stop` is set. Raises what ended a thread, such as NotLeader."""
+        controller, config = self._controller, self._controller.config
+        for kind in controller.cluster_view.kinds:
+            interval = config.resync_interval * (1 if kind == "Node" else RELIST_FACTOR)
+            watch = partial(controller.cluster.watch, kind, controller.cluster_view, self._stop, interval)
+            self._start(f"watch-{kind}", watch)
+        loops: dict[str, Callable[[], float]] = {
+            "device": self._sync,
+            "express": partial(self._work, express=True),
+        }
+        loops |= {
+            f"worker-{n}": partial(self._work, express=False) for n in range(config.bigip.max_in_flight)
+        }
+        writers = [self._start(name, partial(self._loop, name, turn)) for name, turn in loops.items()]
+        self._stop.wait()
+        deadline = time.monotonic() + STOP_GRACE
+        for thread in writers:
+            thread.join(max(0, deadline - time.monotonic()))
+        if self._failure is not None:
+            raise self._failure
+
+    def _start(self, name: str, body: Callable[[], None]) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                body()
+            except BaseException as error:  # half a controller is worse than a restart
+                self._failure = self._failure or error
+                self._stop.set()
+
+        thread = threading.Thread(target=guarded, name=name, daemon=True)
+        thread.start()
+        return thread
+
+    def _loop(self, name: str, turn: Callable[[], float]) -> None:
+        pause = 0.0
+        while not self._stop.wait(pause):
+            self.heartbeats[name] = time.monotonic()
+            pause = turn()
+
+    def _sync(self) -> float:
+        controller = self._controller
+        if not controller.decider.uid:
+            try:
+                controller.identify()
+            except Unavailable as error:
+                log.warning("kubernetes_error", error=str(error))
+                return controller.config.poll_interval
+        return controller.syncer.sync() if controller.cluster_view.whole else PAUSE
+
+    def _work(self, express: bool) -> float:
+        self._controller.work(timeout=IDLE_WAIT, express=express)
+        return 0 if self._controller.ready else PAUSE

@@ -1,0 +1,150 @@
+"""Who uses which address on the device. akelb claims a VIP by creating its virtual address."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections import ChainMap
+from collections.abc import Collection, Iterator, Mapping
+
+from akelb.model import Balancer, Claim, Record
+from akelb_drivers.bigip.connection import Environment, Json
+from akelb_drivers.bigip.failover import Pair
+from akelb_drivers.bigip.names import VIRTUAL_ADDRESSES, VIRTUALS, Names, without_port
+from akelb_drivers.bigip.supports import Supports
+from akelb_drivers.bigip.unit import Command
+
+FRESH_FOR = 2.0  # seconds
+_TAG = re.compile(r"akelb id=([0-9a-f]{20}) instance=(\S+)(?: traffic-group=(\S+))?(?: .*)?")
+_SETTINGS = {"arp": "enabled", "autoDelete": "false", "enabled": "yes"}
+_FIELDS = ",".join(("name,fullPath,partition,address,description,trafficGroup", *_SETTINGS))
+
+
+def traffic_group(item: Json, record: Record) -> str | None:
+    """The group that akelb gave a record's virtual address. None where somebody has edited it."""
+    tag = _TAG.fullmatch(item.get("description", ""))
+    intact = all(item.get(key) == value for key, value in _SETTINGS.items())
+    if not (tag and intact and (tag[1], tag[2]) == (record.key.id, record.instance)):
+        return None
+    return None if tag[3] and item.get("trafficGroup") != tag[3] else tag[3] or ""
+
+
+def owner(item: Json) -> str:
+    """The key id in a virtual address's tag, if it has one."""
+    tag = _TAG.fullmatch(item.get("description", ""))
+    return tag[1] if tag else ""
+
+
+class Claims:
+    def __init__(self, pair: Pair, names: Names, supports: Supports, env: Environment) -> None:
+        self._pair = pair
+        self._names = names
+        self._supports = supports
+        self._clock = env.clock
+        self._lock = threading.Lock()
+        self._virtual: dict[str, Claim] = {}  # a commit that wants one of these fails
+        self._other: dict[str, Claim] = {}  # the device would let akelb take these
+        self._virtual_stale = True
+        self._other_read = -FRESH_FOR
+        self._borrowed: set[str] = set()  # VIPs that somebody else's virtual server uses too
+
+    def all(self, *, fresh: bool) -> Mapping[str, Claim]:
+        if fresh:
+            with self._lock:
+                if self._virtual_stale:
+                    self.load_virtual_addresses()
+                if self._clock() - self._other_read >= FRESH_FOR:
+                    self.load_others(self._supports.load_nodes())
+        return ChainMap(self._virtual, self._other)
+
+    def load_virtual_addresses(self) -> dict[str, Json]:
+        """Returns those of the partition, by name."""
+        items = list(self._pair.active.items(VIRTUAL_ADDRESSES, select=_FIELDS))
+        claims = {}
+        for address, item in self._addressed(items):
+            tag = item["partition"] == self._names.partition and _TAG.fullmatch(item.get("description", ""))
+            claims[address] = _claim(tag[1], tag[2]) if tag else Claim(f"virtual address {item['fullPath']}")
+        self._virtual, self._virtual_stale = claims, False
+        return {item["name"]: item for item in items if item["partition"] == self._names.partition}
+
+    def load_others(self, nodes: list[Json]) -> None:
+        unit, fields = self._pair.active, "fullPath,partition,address"
+        kinds = {
+            "node": nodes,
+            "self IP": list(unit.items("net/self", select=fields)),
+            "SNAT address": list(unit.items("ltm/snat-translation", select=fields)),
+        }
+        self._other = {
+            address: Claim(f"{kind} {item['fullPath']}")
+            for kind, items in kinds.items()
+            for address, item in self._addressed(items)
+        }
+        self._other_read = self._clock()
+
+    def records_gone(self, ids: Collection[str]) -> None:
+        """Their addresses may be free now."""
+        if ids and any(claim.key_id in ids for claim in list(self._virtual.values())):
+            self._virtual_stale = True
+
+    def note(self, before: Balancer | None, after: Balancer | None) -> None:
+        for address in before.claims if before else ():
+            if after is None or address not in after.claims:
+                self._virtual.pop(address, None)
+                if address in self._borrowed:
+                    self._virtual_stale = True
+        for address in after.claims if after else ():
+            assert after is not None
+            self._virtual[address] = _claim(after.record.key.id, after.record.instance)
+
+    def find_borrowers(self, balancer: Balancer) -> bool:
+        """Looks for foreign virtual servers on a balancer's VIPs. True if that is news."""
+        found = set()
+        for item in self._pair.active.items(VIRTUALS, select="name,partition,destination"):
+            host, _ = without_port(item.get("destination", "").rpartition("/")[2])
+            address = self._names.bare(host, item["partition"])
+            if (
+                address
+                and address in balancer.claims
+                and not item["name"].startswith(balancer.record.instance)
+            ):
+                found.add(address)
+        news = not found <= self._borrowed
+        self._borrowed |= found
+        return news
+
+    def take(self, before: Balancer | None, after: Balancer) -> Iterator[Command]:
+        held, record = before.claims if before else {}, after.record
+        rekeyed = before is not None and before.record.key != record.key
+        for address, group in after.claims.items():
+            if address in held and held[address] == group and not rekeyed:
+                continue
+            name = self._names.routed(address)
+            tag = f"akelb id={record.key.id} instance={record.instance}"
+            fields: Json = {"description": f"{tag} traffic-group={group}" if group else tag, **_SETTINGS}
+            if group:
+                fields["trafficGroup"] = group
+            elif held.get(address):
+                fields["inheritedTrafficGroup"] = "true"
+            if address in held or self._virtual.get(address, Claim("")).key_id == record.key.id:
+                yield Command("PATCH", self._names.url(VIRTUAL_ADDRESSES, name), fields)
+            else:
+                identity = {"name": name, "partition": self._names.partition, "address": name}
+                yield Command("POST", VIRTUAL_ADDRESSES, identity | fields)
+
+    def give_up(self, before: Balancer, after: Balancer | None) -> Iterator[Command]:
+        for address in before.claims:
+            if after is None or address not in after.claims:
+                url = self._names.url(VIRTUAL_ADDRESSES, self._names.routed(address))
+                if address in self._borrowed:  # it goes with the last virtual server
+                    yield Command("PATCH", url, {"description": "released by akelb", "autoDelete": "true"})
+                else:
+                    yield Command("DELETE", url)
+
+    def _addressed(self, items: list[Json]) -> Iterator[tuple[str, Json]]:
+        for item in items:
+            if address := self._names.bare(item.get("address", ""), item["partition"]):
+                yield address, item
+
+
+def _claim(key_id: str, instance: str) -> Claim:
+    return Claim(f"the load balancer {instance}", key_id, instance)

@@ -1,0 +1,143 @@
+"""Requests to one unit: timeouts, TLS, and what its many kinds of error mean."""
+
+from __future__ import annotations
+
+import random
+import threading
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import requests
+from requests.adapters import HTTPAdapter
+
+from akelb.config import BigIPConfig
+from akelb.errors import AccessDenied, Rejected, Unavailable
+from akelb.protocols import Fence
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Environment:
+    """What a controller or a simulation plugs into the driver."""
+
+    http: requests.Session | None = None
+    clock: Callable[[], float] = time.time
+    sleep: Callable[[float], None] = time.sleep
+    rng: random.Random = field(default_factory=random.SystemRandom)
+    fence: Fence = lambda: None
+    on_request: Callable[[str, str, float], None] = lambda method, status, seconds: None
+
+    def token(self, digits: int = 16) -> str:
+        return f"{self.rng.getrandbits(4 * digits):0{digits}x}"
+
+
+class Refusal(Rejected):
+    """The device's configuration layer said no."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def missing(self) -> bool:
+        """Weak proof: a restarting device says this of objects that exist."""
+        return self.status == 404 or "01020036" in str(self)
+
+    @property
+    def duplicate(self) -> bool:
+        return self.status == 409 or "01020066" in str(self) or "0107176c" in str(self)
+
+
+class Reply(NamedTuple):
+    status: int
+    body: Json | None  # None: not a JSON object
+
+    @property
+    def message(self) -> str:
+        if self.body is None:
+            return "a reply that is not JSON"
+        return " ".join(str(self.body.get("message", "no message")).split())[:500]
+
+
+class Transport:
+    """Shared by the units of a pair, so that `max_in_flight` holds for both together."""
+
+    def __init__(self, config: BigIPConfig, env: Environment) -> None:
+        self._config = config
+        self._env = env
+        self._slots = threading.BoundedSemaphore(config.max_in_flight)
+        self._verify = str(config.ca_file) if config.ca_file else not config.insecure_skip_verify
+        self._http = env.http or requests.Session()
+        if env.http is None:
+            self._http.mount("https://", HTTPAdapter(pool_maxsize=config.max_in_flight))
+        if config.insecure_skip_verify:
+            warnings.filterwarnings("ignore", "Unverified HTTPS request")
+
+    def send(
+        self,
+        url: str,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        headers: Mapping[str, str] | None = None,
+        before: Callable[[], None] = lambda: None,
+    ) -> Reply:
+        """`before` runs once a slot is free, so that a fence is checked after the wait."""
+        with self._slots:
+            before()
+            started, status = self._env.clock(), "none"
+            try:
+                response = self._http.request(
+                    method,
+                    url + path,
+                    json=body,
+                    headers=headers,
+                    auth=lambda request: request,  # keeps ~/.netrc out of it
+                    timeout=self._config.timeout,
+                    verify=self._verify,
+                    allow_redirects=False,
+                )
+                status = str(response.status_code)
+            except OSError as error:
+                raise self._failure(url, error) from None  # the cause may quote a token in its URL
+            finally:
+                self._env.on_request(method, status, self._env.clock() - started)
+        try:
+            parsed = response.json() if response.content or method != "DELETE" else {}
+        except ValueError:
+            parsed = None
+        return Reply(response.status_code, parsed if isinstance(parsed, dict) else None)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _failure(self, url: str, error: OSError) -> Unavailable:
+        cause: BaseException = error
+        while deeper := cause.__cause__ or cause.__context__:
+            cause = deeper
+        if verdict := getattr(cause, "verify_message", None):
+            return AccessDenied(
+                f"the certificate of {url} is not trusted ({verdict.rstrip('.')}): set bigip.ca_file to the "
+                "CA that signed it, and use a host name that it lists"
+            )
+        if getattr(cause, "library", None) == "X509":
+            return AccessDenied(f"bigip.ca_file: {self._config.ca_file} holds no PEM certificate")
+        if isinstance(error, requests.Timeout) or isinstance(cause, TimeoutError):
+            return Unavailable(f"{url} did not answer within {self._config.timeout:g}s")
+        return Unavailable(f"cannot reach {url}: {getattr(cause, 'strerror', None) or type(cause).__name__}")
+
+
+def interpret(url: str, reply: Reply) -> Json:
+    """Returns a success. Raises Refusal only where the device surely changed nothing."""
+    if reply.body is not None and 200 <= reply.status < 300:
+        return reply.body
+    if reply.status in (401, 403) or "01070822" in reply.message:
+        raise AccessDenied(f"{url} denied access: {reply.message}")
+    restarting = reply.body is None or (reply.status == 404 and "not registered" in reply.message)
+    if restarting or reply.status not in (400, 404, 409):
+        raise Unavailable(f"{url} answered {reply.status}: {reply.message}")
+    raise Refusal(reply.status, reply.message)

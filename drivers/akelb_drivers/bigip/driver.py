@@ -1,0 +1,128 @@
+"""`akelb.protocols.LoadBalancer` on a BIG-IP."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from akelb.changes import Commit
+from akelb.config import BigIPConfig
+from akelb.errors import AccessDenied
+from akelb.model import Balancer, Claim, Registration
+from akelb.protocols import Found, Upkeep, Versions
+from akelb_drivers.bigip.claims import Claims
+from akelb_drivers.bigip.connection import Environment
+from akelb_drivers.bigip.failover import Pair
+from akelb_drivers.bigip.listeners import Listeners
+from akelb_drivers.bigip.names import PASS_PREFIX, Names
+from akelb_drivers.bigip.reading import Reader
+from akelb_drivers.bigip.registry import Registry
+from akelb_drivers.bigip.supports import Supports, needs
+from akelb_drivers.bigip.sweeping import Sweeper
+from akelb_drivers.bigip.upkeep import Keeper
+from akelb_drivers.bigip.writing import Writer
+
+
+class Parts(NamedTuple):
+    names: Names
+    supports: Supports
+    claims: Claims
+    reader: Reader
+    registry: Registry
+    writer: Writer
+    sweeper: Sweeper
+
+
+class BigIP:
+    """Making one sends no request. It may be used from several threads."""
+
+    def __init__(self, config: BigIPConfig, env: Environment | None = None) -> None:
+        self.config = config
+        self.env = env or Environment()
+        self.pair = Pair(config, self.env)
+        self._keeper = Keeper(self.pair, config, self.env)
+
+    @cached_property
+    def parts(self) -> Parts:
+        """Names depend on the partition's route domain, so the rest waits for the device's first answer."""
+        pair, env, names = self.pair, self.env, self._read_names()
+        supports = Supports(pair, names)
+        claims = Claims(pair, names, supports, env)
+        listeners = Listeners(names, supports)
+        reader = Reader(pair, listeners, claims)
+        registry = Registry(pair, env, names, reader)
+        writer = Writer(pair, env, listeners, claims, reader, registry)
+        return Parts(names, supports, claims, reader, registry, writer, Sweeper(pair, env, names, supports))
+
+    def versions(self) -> Versions:
+        unit = self.pair.elect()
+        index = self.parts.reader.read_index()
+        passes = frozenset(name for name in index.names if name.startswith(PASS_PREFIX))
+        return Versions(index.versions(), passes, unit.url)
+
+    def observe(self, ids: Collection[str]) -> Found:
+        return self.parts.reader.observe(ids)
+
+    def observe_all(self) -> Found:
+        survey = self.parts.reader.survey()
+        self.parts.sweeper.note(survey)
+        return survey.found
+
+    def claims(self, *, fresh: bool = False) -> Mapping[str, Claim]:
+        return self.parts.claims.all(fresh=fresh)
+
+    def registrations(self) -> Mapping[str, Registration]:
+        return self.parts.registry.all()
+
+    def register(self, cluster: str, uid: str) -> Registration:
+        return self.parts.registry.register(cluster, uid)
+
+    def is_admitted(self, versions: Versions) -> bool:
+        return self.parts.registry.own_pass in versions.admitted
+
+    def cost(self, commit: Commit) -> int:
+        bookkeeping = 1 if commit.only_adds_members else 3
+        old = commit.before.listeners.keys() if commit.before else set()
+        new = commit.after.listeners.keys() if commit.after else set()
+        return bookkeeping + len(commit.new_claims) + 2 * len(old ^ new) + sum(commit.member_writes.values())
+
+    def apply(self, commits: Sequence[Commit]) -> list[Balancer | None]:
+        return self.parts.writer.apply(commits)
+
+    def release(self, commits: Sequence[Commit], others: Iterable[Balancer]) -> None:
+        unused = {need for commit in commits for need in needs(commit.before)}
+        unused -= {need for commit in commits for need in needs(commit.after)}
+        for balancer in others:
+            if not unused:
+                return
+            unused.difference_update(needs(balancer))
+        self.parts.supports.release(unused)
+
+    def sweep(self) -> None:
+        self.parts.sweeper.sweep()
+
+    def maintain(self, *, flush: bool = False) -> Upkeep:
+        return self._keeper.maintain(flush)
+
+    def evict(self, cluster: str) -> None:
+        self.parts.registry.evict(cluster)
+
+    def admit(self, cluster: str) -> None:
+        self.parts.registry.admit(cluster)
+
+    def close(self) -> None:
+        """Logs out."""
+        self.pair.close()
+
+    def _read_names(self) -> Names:
+        unit, wanted = self.pair.active, self.config.partition
+        partitions = {item["name"]: item for item in unit.items("auth/partition")}
+        if wanted not in partitions:
+            raise AccessDenied(
+                f"{unit.url} has no partition {wanted!r} that {self.config.username!r} may use; "
+                f"it has {', '.join(sorted(partitions)) or 'none'}"
+            )
+        default = int(partitions[wanted].get("defaultRouteDomain", 0))
+        domain = self.config.route_domain
+        return Names(wanted, default if domain is None else domain, default)

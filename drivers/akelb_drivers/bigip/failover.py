@@ -1,0 +1,90 @@
+"""Finds the active unit of an HA pair. A standby accepts writes, and loses them at the next sync."""
+
+from __future__ import annotations
+
+import json
+
+import structlog
+
+from akelb.config import BigIPConfig
+from akelb.errors import AccessDenied, Conflict, Unavailable
+from akelb_drivers.bigip.connection import Environment, Json, Transport
+from akelb_drivers.bigip.unit import Command, Unit
+
+log = structlog.get_logger()
+
+
+def status_of(reply: Json) -> str:
+    """The headline of cm/failover-status or cm/sync-status."""
+    for entry in reply.get("entries", {}).values():
+        return str(entry.get("nestedStats", {}).get("entries", {}).get("status", {}).get("description", ""))
+    return ""
+
+
+def is_active(unit: Unit) -> bool:
+    reply = unit.get("cm/failover-status")
+    details = json.dumps(reply)
+    # Both units of an active-active pair say ACTIVE. Every controller must pick the same one.
+    has_first_group = "active for " not in details or 'active for /Common/traffic-group-1"' in details
+    return status_of(reply) == "ACTIVE" and has_first_group
+
+
+class Pair:
+    """The units in `bigip.urls`, of which there may be just one."""
+
+    def __init__(self, config: BigIPConfig, env: Environment) -> None:
+        self._transport = Transport(config, env)
+        self.units = [Unit(url, config, self._transport, env) for url in config.urls]
+        self._active: Unit | None = None
+        self._standalone: bool | None = None if len(self.units) == 1 else False
+        self.changed = False  # set by a write, and cleared by whoever saves it
+
+    @property
+    def active(self) -> Unit:
+        """As last seen."""
+        return self._active or self.elect()
+
+    def elect(self) -> Unit:
+        """Asks which unit is active now. A standalone device is asked once."""
+        if self.standalone:
+            self._active = self.units[0]
+            return self._active
+        failures: list[Unavailable] = []
+        for unit in sorted(self.units, key=lambda unit: unit is not self._active):
+            try:
+                if is_active(unit):
+                    if unit is not self._active:
+                        log.info("active_unit", url=unit.url)
+                    self._active = unit
+                    return unit
+                hint = ": list both units in bigip.urls" if len(self.units) == 1 else ""
+                failures.append(Unavailable(f"{unit.url} is not the active unit{hint}"))
+            except Unavailable as error:
+                failures.append(error)
+        kind = AccessDenied if any(isinstance(error, AccessDenied) for error in failures) else Unavailable
+        raise kind("; ".join(map(str, failures)))
+
+    def confirm(self, unit: Unit) -> None:
+        """To be called just before a write takes effect on `unit`."""
+        if self.elect() is not unit:
+            raise Conflict(f"{unit.url} is no longer the active unit")
+
+    def write(self, command: Command) -> Json:
+        """One write outside a transaction."""
+        unit = self.active
+        self.confirm(unit)
+        try:
+            return unit.write(command)
+        finally:
+            self.changed = True
+
+    def close(self) -> None:
+        for unit in self.units:
+            unit.login.log_out()
+        self._transport.close()
+
+    @property
+    def standalone(self) -> bool:
+        if self._standalone is None:
+            self._standalone = status_of(self.units[0].get("cm/sync-status")) == "Standalone"
+        return self._standalone

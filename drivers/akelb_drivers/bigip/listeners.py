@@ -1,0 +1,144 @@
+"""A listener on the device: a virtual server for DSR, and its pool."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from akelb.model import Drift, Frontend, Listener, Member, Socket
+from akelb_drivers.bigip.connection import Json
+from akelb_drivers.bigip.members import member_changes, member_path, new_member, read_member
+from akelb_drivers.bigip.names import POOLS, VIRTUALS, Names, escape, listener_name, with_port, without_port
+from akelb_drivers.bigip.supports import TAG, Supports
+from akelb_drivers.bigip.templates import Affinity, Forwarding
+from akelb_drivers.bigip.unit import Command
+
+_POOL = {
+    "loadBalancingMode": "ratio-member",
+    "minActiveMembers": 1,  # turns priority groups on
+    "serviceDownAction": "none",  # a flow stays with its member
+    "slowRampTime": 0,  # a ramp would bend the percents
+}
+_DSR = {"translateAddress": "disabled", "translatePort": "disabled", "enabled": True}
+
+
+class Pool(NamedTuple):
+    members: dict[str, Member]
+    edited: bool
+
+
+class Virtual(NamedTuple):
+    frontend: Frontend
+    edited: bool
+
+
+def combine(pool: Pool | None, virtual: Virtual | None) -> Listener | None:
+    if pool is None and virtual is None:
+        return None
+    drift = {
+        Drift.NO_POOL: pool is None,
+        Drift.POOL: pool is not None and pool.edited,
+        Drift.NO_VIRTUAL: virtual is None,
+        Drift.VIRTUAL: virtual is not None and virtual.edited,
+    }
+    return Listener(
+        virtual.frontend if virtual else Frontend(),
+        pool.members if pool else {},
+        frozenset(kind for kind, present in drift.items() if present),
+    )
+
+
+def subitems(item: Json, name: str) -> list[Json]:
+    return item.get(f"{name}Reference", {}).get("items") or []
+
+
+def profile_paths(virtual: Json) -> list[str]:
+    """Its forwarding profiles, then its persistence profiles."""
+    persist = [f"/{each.get('partition', 'Common')}/{each['name']}" for each in virtual.get("persist") or ()]
+    return [profile["fullPath"] for profile in subitems(virtual, "profiles")] + persist
+
+
+@dataclass(frozen=True)
+class Listeners:
+    names: Names
+    supports: Supports
+
+    def read_pool(self, item: Json, socket: Socket) -> Pool:
+        port = socket.port.number
+        members = (read_member(each, port, self.names, self.supports) for each in subitems(item, "members"))
+        return Pool({member.address: member for member in members}, not _holds(item, _POOL))
+
+    def read_virtual(self, item: Json, socket: Socket) -> Virtual:
+        settings = [self.supports.setting_at(path) for path in profile_paths(item)]
+        idle = next((each.idle_timeout for each in settings if isinstance(each, Forwarding)), None)
+        affinity = next((each.timeout for each in settings if isinstance(each, Affinity)), None)
+        vlans = tuple(sorted(item.get("vlans") or ()))
+        host, port = without_port(item.get("destination", "").rpartition("/")[2])
+        intact = (
+            _holds(item, _DSR | {"ipProtocol": socket.port.protocol.lower(), "pool": item["fullPath"]})
+            and (self.names.bare(host, self.names.partition), port)
+            == (socket.address, str(socket.port.number))
+            and item.get("sourceAddressTranslation", {}).get("type", "none") == "none"
+            and bool(vlans) == bool(item.get("vlansEnabled"))
+            and idle is not None
+            and None not in settings
+        )
+        return Virtual(Frontend(idle or Frontend().idle_timeout, affinity, vlans), not intact)
+
+    def changes(
+        self, instance: str, socket: Socket, old: Listener | None, new: Listener | None
+    ) -> Iterator[Command]:
+        name = listener_name(instance, socket)
+        had = old.drift if old else {Drift.NO_POOL, Drift.NO_VIRTUAL}
+        pool, virtual = self.names.url(POOLS, name), self.names.url(VIRTUALS, name)
+        if new is None:
+            if Drift.NO_VIRTUAL not in had:
+                yield Command("DELETE", virtual)
+            if Drift.NO_POOL not in had:
+                yield Command("DELETE", pool)
+            return
+
+        mended = had - new.drift
+        identity = {"name": name, "partition": self.names.partition, "description": TAG}
+        if old is None or Drift.NO_POOL in mended:
+            # Only a new pool may be sent a list of members: an existing one would lose everybody else's.
+            members = [new_member(each, socket.port.number, self.supports) for each in new.members.values()]
+            yield Command("POST", POOLS, {**identity, **_POOL, **({"members": members} if members else {})})
+        else:
+            if Drift.POOL in mended:
+                yield Command("PATCH", pool, dict(_POOL))
+            yield from self._member_changes(f"{pool}/members", socket.port.number, old, new)
+        if old is None or Drift.NO_VIRTUAL in mended:
+            yield Command("POST", VIRTUALS, identity | self._virtual(name, socket, new.frontend))
+        elif not new.drift and (Drift.VIRTUAL in mended or old.frontend != new.frontend):
+            yield Command("PATCH", virtual, self._virtual(name, socket, new.frontend))
+
+    def _member_changes(self, url: str, port: int, old: Listener, new: Listener) -> Iterator[Command]:
+        for address, member in new.members.items():
+            before = old.members.get(address)
+            if before is None:
+                yield Command("POST", url, new_member(member, port, self.supports))
+            elif before != member and (fields := member_changes(before, member, self.supports)):
+                yield Command("PATCH", f"{url}/{escape(member_path(member, port, self.supports))}", fields)
+        for address, member in old.members.items():
+            if address not in new.members:
+                yield Command("DELETE", f"{url}/{escape(member_path(member, port, self.supports))}")
+
+    def _virtual(self, name: str, socket: Socket, frontend: Frontend) -> Json:
+        persist = [] if frontend.affinity is None else [self.supports.path(Affinity(frontend.affinity))]
+        return {
+            **_DSR,
+            "destination": self.names.full(with_port(self.names.routed(socket.address), socket.port.number)),
+            "ipProtocol": socket.port.protocol.lower(),
+            "pool": self.names.full(name),
+            "profiles": [{"name": self.supports.path(Forwarding(frontend.idle_timeout))}],
+            "persist": [{"name": path, "tmDefault": "yes"} for path in persist],
+            "sourceAddressTranslation": {"type": "none"},
+            "vlans": list(frontend.vlans),
+            "vlansEnabled" if frontend.vlans else "vlansDisabled": True,
+        }
+
+
+def _holds(item: Json, fields: Json) -> bool:
+    return all(item.get(key) == value for key, value in fields.items())

@@ -1,0 +1,115 @@
+"""Pool members, and the tag in their description.
+
+    akelb cluster=<name> [zone=<zone>] [drain=<epoch>] [offline] [held]
+
+`drain` tells akelb's own disables from a person's, and carries the deadline across restarts. `held`
+remembers that a person had disabled the member first.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from functools import lru_cache
+from typing import NamedTuple
+
+from akelb.model import Check, Member
+from akelb_drivers.bigip.connection import Json
+from akelb_drivers.bigip.names import Names, with_port, without_port
+from akelb_drivers.bigip.supports import Supports
+
+_HEALTH = {"up": True, "unchecked": True, "checking": None}
+_DRAIN = re.compile(r"drain=[0-9]{1,12}")
+
+
+class Tag(NamedTuple):
+    cluster: str | None = None
+    zone: str = ""
+    drain_until: int | None = None
+    offline: bool = False
+    held: bool = False
+    notes: tuple[str, ...] = ()
+
+
+@lru_cache(maxsize=1024)
+def parse_tag(description: str) -> Tag:
+    if not description.startswith("akelb cluster="):
+        return Tag()
+    _, owner, *words = description.split()
+    tag = Tag(owner.removeprefix("cluster=") or None)
+    for word in words:
+        if word.startswith("zone="):
+            tag = tag._replace(zone=word.removeprefix("zone="))
+        elif _DRAIN.fullmatch(word):
+            tag = tag._replace(drain_until=int(word.removeprefix("drain=")))
+        elif word == "offline":
+            tag = tag._replace(offline=True)
+        elif word == "held":
+            tag = tag._replace(held=True)
+        else:
+            tag = tag._replace(notes=(*tag.notes, word))
+    return tag
+
+
+def write_tag(member: Member) -> str:
+    words = [f"akelb cluster={member.cluster}"]
+    if member.zone:
+        words.append(f"zone={member.zone}")
+    if member.drain_until is not None:
+        words += [f"drain={member.drain_until}", *["offline"] * member.offline, *["held"] * member.paused]
+    return " ".join((*words, *member.notes))
+
+
+def read_member(item: Json, port: int, names: Names, supports: Supports) -> Member:
+    node, member_port = without_port(item["fullPath"])
+    address = names.bare(item.get("address", ""), item.get("partition", ""))
+    tag = parse_tag(item.get("description", ""))
+    if address is None or member_port != str(port):
+        address, tag = item["fullPath"], Tag()  # akelb makes no such member
+    else:
+        supports.saw_node(address, node)
+    disabled, forced = item.get("session") == "user-disabled", item.get("state") == "user-down"
+    draining = tag.drain_until is not None
+    check = supports.setting_at(item.get("monitor", "").strip())
+    return Member(
+        address=sys.intern(address),
+        cluster=tag.cluster,
+        check=check if isinstance(check, Check) else None,
+        ratio=int(item.get("ratio", 1)),
+        group=int(item.get("priorityGroup", 0)),
+        zone=tag.zone,
+        drain_until=tag.drain_until,
+        paused=tag.held if draining else disabled or forced,
+        offline=draining and tag.offline,
+        drifted=draining and (not disabled or (tag.offline and not forced)),
+        notes=tag.notes,
+        healthy=_HEALTH.get(item.get("state", ""), False),
+    )
+
+
+def member_path(member: Member, port: int, supports: Supports) -> str:
+    return with_port(supports.path(member.address), port)
+
+
+def new_member(member: Member, port: int, supports: Supports) -> Json:
+    path = member_path(member, port, supports)
+    # Without `partition`, some versions answer 404 and create the member all the same.
+    return {"name": path, "partition": path.split("/")[1], **member_changes(None, member, supports)}
+
+
+def member_changes(old: Member | None, new: Member, supports: Supports) -> Json:
+    """Only what differs, so that a person's disable since the last read is not undone."""
+    fields: Json = {}
+    if old is None or write_tag(old) != write_tag(new):
+        fields["description"] = write_tag(new)
+    if old is None or (old.ratio, old.group) != (new.ratio, new.group):
+        fields |= {"ratio": new.ratio, "priorityGroup": new.group}
+    if new.check is not None and (old is None or old.check != new.check):
+        fields["monitor"] = supports.path(new.check)
+    was = (old.drain_until, old.offline, old.drifted) if old else (None, False, False)
+    if was != (new.drain_until, new.offline, new.drifted):
+        if new.drain_until is not None:
+            fields |= {"session": "user-disabled", **({"state": "user-down"} if new.offline else {})}
+        elif not new.paused:
+            fields |= {"session": "user-enabled", "state": "user-up"}
+    return fields

@@ -1,0 +1,110 @@
+"""The names of akelb's objects, and the device's way of writing addresses.
+
+    record        akelb_svc_shop_web_<key id>
+    guard         akelb-guard_<key id>_<token>
+    virtual, pool akelb_svc_shop_web_<random>_203.0.113.7_tcp_443
+    node          akelb_10.0.0.11
+    registration  akelb-cluster_<cluster>, and its pass akelb-pass_<cluster>_<token>
+
+Namespaces and names are cut short, so that a full path stays within 195 characters.
+"""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from urllib.parse import quote
+
+from akelb.model import Key, Port, Socket, family
+
+DATA_GROUPS = "ltm/data-group/internal"
+NODES = "ltm/node"
+POOLS = "ltm/pool"
+VIRTUALS = "ltm/virtual"
+VIRTUAL_ADDRESSES = "ltm/virtual-address"
+
+RECORD = re.compile(r"akelb_[a-z]+_.+_([0-9a-f]{20})")
+GUARD = re.compile(r"akelb-guard_([0-9a-f]{20})_([0-9a-f]+)")
+PROOF = re.compile(r"akelb-proof_([0-9]+)_.+")
+REGISTRATION_PREFIX = "akelb-cluster_"
+PASS_PREFIX = "akelb-pass_"
+
+_KINDS = {"Service": "svc", "Ingress": "ing"}
+
+
+def record_name(key: Key) -> str:
+    return f"akelb_{_KINDS[key.kind]}_{key.namespace[:40]}_{key.name[:50]}_{key.id}"
+
+
+def guard_name(key_id: str, token: str) -> str:
+    return f"akelb-guard_{key_id}_{token}"
+
+
+def proof_name(now: float, token: str) -> str:
+    return f"akelb-proof_{int(now)}_{token}"
+
+
+def instance_name(key: Key, token: str) -> str:
+    return f"akelb_{_KINDS[key.kind]}_{key.namespace[:24]}_{key.name[:30]}_{token}"
+
+
+def listener_name(instance: str, socket: Socket) -> str:
+    return (
+        f"{instance}_{socket.address.replace(':', '-')}_{socket.port.protocol.lower()}_{socket.port.number}"
+    )
+
+
+def listener_socket(instance: str, name: str) -> Socket | None:
+    match = re.fullmatch(re.escape(instance) + r"_([0-9a-f.-]+)_(tcp|udp|sctp)_([0-9]+)", name)
+    return match and Socket(match[1].replace("-", ":"), Port(match[2].upper(), int(match[3])))
+
+
+def node_name(address: str) -> str:
+    return f"akelb_{address.replace(':', '-')}"
+
+
+def with_port(name: str, port: int) -> str:
+    """A name that is an IPv6 address takes a dot before its port."""
+    return f"{name}{'.' if family(name) == 6 else ':'}{port}"
+
+
+def without_port(name: str) -> tuple[str, str]:
+    host, _, port = name.rpartition("." if name.count(":") > 1 else ":")
+    return host, port
+
+
+def escape(full_path: str) -> str:
+    return quote(full_path.replace("/", "~"), safe="~:")
+
+
+@lru_cache(maxsize=8192)
+def _canonical(text: str) -> str | None:
+    try:
+        return str(ipaddress.ip_address(text))
+    except ValueError:
+        return None  # "any", or a host name
+
+
+@dataclass(frozen=True)
+class Names:
+    partition: str
+    domain: int  # the route domain of VIPs and members
+    default_domain: int  # the partition's
+
+    def full(self, name: str) -> str:
+        return f"/{self.partition}/{name}"
+
+    def url(self, collection: str, name: str) -> str:
+        return f"{collection}/{escape(self.full(name))}"
+
+    def routed(self, address: str) -> str:
+        """An address as the device takes it within the partition."""
+        return address if self.domain == self.default_domain else f"{address}%{self.domain}"
+
+    def bare(self, text: str, partition: str) -> str | None:
+        """An address as the device gave it, without its route domain. None: not an address in ours."""
+        address, _, domain = text.partition("/")[0].partition("%")
+        implied = self.default_domain if partition == self.partition else 0
+        return _canonical(address) if (domain or str(implied)) == str(self.domain) else None

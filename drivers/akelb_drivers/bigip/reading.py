@@ -1,0 +1,205 @@
+"""Reads load balancers: a few by name, or the whole partition in pages.
+
+A record is always read before its objects. If a peer commits in between, the view is of an old version,
+and whatever is planned from it fails on the guard.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from akelb.errors import Unavailable
+from akelb.model import Balancer, Listener, Socket, Unreadable
+from akelb_drivers.bigip import claims, records
+from akelb_drivers.bigip.claims import Claims
+from akelb_drivers.bigip.connection import Json
+from akelb_drivers.bigip.failover import Pair
+from akelb_drivers.bigip.listeners import Listeners, Pool, Virtual, combine, profile_paths, subitems
+from akelb_drivers.bigip.names import (
+    DATA_GROUPS,
+    GUARD,
+    POOLS,
+    RECORD,
+    VIRTUAL_ADDRESSES,
+    VIRTUALS,
+    guard_name,
+    listener_name,
+    listener_socket,
+    without_port,
+)
+from akelb_drivers.bigip.records import Stored
+
+T = TypeVar("T")
+
+POOL_PAGE = 40  # with two clusters of 64 members, a reply of about 4 MB
+VIRTUAL_PAGE = 1000
+GROUP_PAGE = 1000
+NAME_PAGE = 20_000
+
+
+@dataclass
+class Index:
+    """The names of the partition's data groups."""
+
+    names: frozenset[str] = frozenset()
+    records: dict[str, str] = field(default_factory=dict)  # by key id
+    tokens: dict[str, list[str]] = field(default_factory=dict)  # of the guards, by key id
+
+    @classmethod
+    def of(cls, names: frozenset[str]) -> Index:
+        index = cls(names, tokens=defaultdict(list))
+        for name in sorted(names):
+            if guard := GUARD.fullmatch(name):
+                index.tokens[guard[1]].append(guard[2])
+            elif record := RECORD.fullmatch(name):
+                index.records[record[1]] = name
+        return index
+
+    def versions(self) -> dict[str, str]:
+        return {key_id: " ".join(self.tokens.get(key_id, ())) for key_id in self.records}
+
+
+@dataclass
+class Survey:
+    """What a read of the whole partition saw."""
+
+    found: dict[str, Balancer | Unreadable] = field(default_factory=dict)
+    in_use: set[str] = field(default_factory=set)  # the full paths of nodes, monitors and profiles
+    pools: dict[str, Pool] = field(default_factory=dict)
+    virtuals: dict[str, Virtual] = field(default_factory=dict)
+    addresses: dict[str, Json] = field(default_factory=dict)
+    groups: frozenset[str] = frozenset()  # empty unless the whole partition was read
+
+
+class Reader:
+    def __init__(self, pair: Pair, listeners: Listeners, claims: Claims) -> None:
+        self._pair = pair
+        self._listeners = listeners
+        self._names = listeners.names
+        self._claims = claims
+        self.index = Index()
+        self.written: dict[str, str] = {}  # names of records, by key id, that the index may not have yet
+        self.witness = ""  # a data group that every whole listing has
+
+    def read_index(self) -> Index:
+        names = frozenset(self._list_names(DATA_GROUPS))
+        old, written, self.written = self.index, self.written, {}
+        self.index = index = old if names == old.names else Index.of(names)
+        self._claims.records_gone({*old.records, *list(written)} - index.records.keys())
+        return index
+
+    def observe(self, ids: Collection[str]) -> dict[str, Balancer | Unreadable]:
+        if not self._listeners.supports.loaded:
+            self._listeners.supports.load()
+        found = {}
+        for key_id in ids:
+            if group := self._record(key_id):
+                stored = records.decode(group)
+                found[key_id] = self._assemble(stored, Survey()) if isinstance(stored, Stored) else stored
+        return found
+
+    def survey(self) -> Survey:
+        unit, partition = self._pair.active, self._names.partition
+        groups = {
+            record[1]: records.decode(group)
+            for group in unit.items(DATA_GROUPS, partition=partition, page=GROUP_PAGE)
+            if (record := RECORD.fullmatch(group["name"]))
+        }
+        survey = Survey(groups=self._whole_index().names)
+        self._claims.load_others(self._listeners.supports.load())
+        survey.addresses = self._claims.load_virtual_addresses()
+        self._survey_listeners(survey, [each for each in groups.values() if isinstance(each, Stored)])
+        for key_id, stored in groups.items():
+            survey.found[key_id] = self._assemble(stored, survey) if isinstance(stored, Stored) else stored
+        survey.found |= self.observe(
+            sorted(self.index.records.keys() - groups.keys())
+        )  # missed between pages
+        return survey
+
+    def sockets_of(self, instance: str) -> set[Socket]:
+        """For objects whose record is gone."""
+        names = [*self._list_names(POOLS), *self._list_names(VIRTUALS)]
+        return {socket for name in names if (socket := listener_socket(instance, name))}
+
+    def _survey_listeners(self, survey: Survey, stored: list[Stored]) -> None:
+        unit, partition = self._pair.active, self._names.partition
+        sockets = {listener_name(s.record.instance, socket): socket for s in stored for socket in s.sockets}
+        for item in unit.items(POOLS, partition=partition, expand=True, page=POOL_PAGE):
+            survey.in_use.update(item.get("monitor", "").split())
+            for member in subitems(item, "members"):
+                survey.in_use.add(without_port(member["fullPath"])[0])
+                survey.in_use.update(member.get("monitor", "").split())
+            if socket := sockets.get(item["name"]):
+                survey.pools[item["name"]] = self._listeners.read_pool(item, socket)
+        for item in unit.items(VIRTUALS, partition=partition, expand=True, page=VIRTUAL_PAGE):
+            survey.in_use.update(profile_paths(item))
+            if socket := sockets.get(item["name"]):
+                survey.virtuals[item["name"]] = self._listeners.read_virtual(item, socket)
+
+    def _assemble(self, stored: Stored, survey: Survey) -> Balancer:
+        """Whatever the survey lacks is read by name."""
+        record = stored.record
+        listeners: dict[Socket, Listener] = {}
+        for socket in stored.sockets:
+            name = listener_name(record.instance, socket)
+            pool = survey.pools.get(name) or self._read(POOLS, name, socket, self._listeners.read_pool)
+            virtual = survey.virtuals.get(name) or self._read(
+                VIRTUALS, name, socket, self._listeners.read_virtual
+            )
+            if listener := combine(pool, virtual):
+                listeners[socket] = listener
+        held = {}
+        for address in record.all_addresses:
+            name = self._names.routed(address)
+            item = survey.addresses.get(name) or self._find(VIRTUAL_ADDRESSES, name)
+            served = any(socket.address == address for socket in listeners)
+            if item and (claims.owner(item) == record.key.id or (served and not claims.owner(item))):
+                held[address] = claims.traffic_group(item, record)
+        return Balancer(record, held, listeners, stored.token, self._guarded(stored, bool(survey.groups)))
+
+    def _guarded(self, stored: Stored, thorough: bool) -> bool:
+        key_id = stored.record.key.id
+        index = self.index
+        tokens = index.tokens.get(key_id, ())
+        if stored.token in tokens or (not thorough and (tokens or key_id not in index.records)):
+            return True  # or the index is merely older than the record
+        if self._find(DATA_GROUPS, guard_name(key_id, stored.token)):
+            return True
+        again = self._record(key_id)  # a peer may just have replaced it
+        return again is None or records.rows_of(again).get("token") != stored.token
+
+    def _record(self, key_id: str) -> Json | None:
+        name = self.index.records.get(key_id) or self.written.get(key_id)
+        if name and (group := self._pair.active.find(self._names.url(DATA_GROUPS, name))):
+            return group
+        name = self._whole_index().records.get(key_id)
+        return self._pair.active.get(self._names.url(DATA_GROUPS, name)) if name else None
+
+    def _whole_index(self) -> Index:
+        index = self.read_index()
+        if self.witness and self.witness not in index.names:
+            raise Unavailable("the device does not list this cluster's registration")
+        return index
+
+    def _read(
+        self, collection: str, name: str, socket: Socket, parse: Callable[[Json, Socket], T]
+    ) -> T | None:
+        item = self._find(collection, name, {"expandSubcollections": "true"})
+        return None if item is None else parse(item, socket)
+
+    def _find(self, collection: str, name: str, query: dict[str, str] | None = None) -> Json | None:
+        """None only where a listing confirms the absence: a restarting device answers 404 for anything."""
+        unit, url = self._pair.active, self._names.url(collection, name)
+        item = unit.find(url, query)
+        if item is None and name in self._list_names(collection):
+            return unit.get(url, query)
+        return item
+
+    def _list_names(self, collection: str) -> Iterator[str]:
+        items = self._pair.active.items(
+            collection, partition=self._names.partition, select="name", page=NAME_PAGE
+        )
+        return (item["name"] for item in items)

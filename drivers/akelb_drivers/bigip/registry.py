@@ -1,0 +1,132 @@
+"""Cluster registrations: each name belongs to one kube-system UID.
+
+Beside a registration stands a pass, an empty data group. A controller touches it in every commit that
+changes its cluster's standing in a VIP. Eviction deletes it, so even a late request cannot rejoin.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+
+import structlog
+
+from akelb.changes import Commit
+from akelb.errors import Conflict, Rejected, UsageError
+from akelb.model import Balancer, Registration
+from akelb_drivers.bigip import records
+from akelb_drivers.bigip.connection import Environment, Refusal
+from akelb_drivers.bigip.failover import Pair
+from akelb_drivers.bigip.names import DATA_GROUPS, PASS_PREFIX, REGISTRATION_PREFIX, Names
+from akelb_drivers.bigip.reading import Reader
+from akelb_drivers.bigip.transactions import prove, transact
+from akelb_drivers.bigip.unit import Command
+
+log = structlog.get_logger()
+
+
+class Registry:
+    def __init__(self, pair: Pair, env: Environment, names: Names, reader: Reader) -> None:
+        self._pair = pair
+        self._env = env
+        self._names = names
+        self._reader = reader
+        self._cluster = ""  # empty for an operator's command
+        self._proven: bool | None = None
+        self.own_pass = ""
+
+    def all(self) -> dict[str, Registration]:
+        names = sorted(
+            name for name in self._reader.read_index().names if name.startswith(REGISTRATION_PREFIX)
+        )
+        clusters = (name.removeprefix(REGISTRATION_PREFIX) for name in names)
+        return {cluster: _registration(cluster, self._rows(cluster)) for cluster in clusters}
+
+    def register(self, cluster: str, uid: str) -> Registration:
+        self._cluster = cluster
+        name = REGISTRATION_PREFIX + cluster
+        listed = self._reader.read_index().names
+        if name not in listed:
+            rows = {"format": str(records.FORMAT), "uid": uid, "state": "admitted", "pass": self._env.token()}
+            rows["transactions"] = "proven" if self._prove() else "failed"
+            groups = [(name, rows), (_pass_name(cluster, rows), None)]
+            self._transact([records.create_group(self._names, *group) for group in groups])
+        else:
+            rows = self._rows(cluster)
+            if rows.get("uid") == uid and rows.get("state") == "admitted":
+                rows = self._mend(cluster, rows, _pass_name(cluster, rows) in listed)
+        registration = _registration(cluster, rows)
+        admitted = registration.uid == uid and not registration.evicted
+        # One that is out keeps a pass that does not exist, and may read without it.
+        self.own_pass = _pass_name(cluster, rows) if admitted else f"{PASS_PREFIX}{cluster}_none"
+        self._reader.witness = self.own_pass if admitted else name
+        return registration
+
+    def conditions(self, commits: Sequence[Commit]) -> Iterator[Command]:
+        if self._cluster and any(self._standing(c.before) != self._standing(c.after) for c in commits):
+            yield records.touch_group(self._names, self.own_pass)
+
+    def evict(self, cluster: str) -> None:
+        name = REGISTRATION_PREFIX + cluster
+        listed = self._reader.read_index().names
+        rows = self._rows(cluster) if name in listed else {"format": str(records.FORMAT)}
+        passes = sorted(each for each in listed if each.startswith(f"{PASS_PREFIX}{cluster}_"))
+        if rows.get("state") != "evicted" or passes:
+            write = records.rewrite_group if name in listed else records.create_group
+            revoke = [records.delete_group(self._names, each) for each in passes]
+            self._transact([write(self._names, name, rows | {"state": "evicted"}), *revoke])
+
+    def admit(self, cluster: str) -> None:
+        if self._rows(cluster).get("state") != "evicted":
+            raise UsageError(f"{cluster} is not evicted")
+        self._transact([records.delete_group(self._names, REGISTRATION_PREFIX + cluster)])
+
+    def _mend(self, cluster: str, rows: dict[str, str], has_pass: bool) -> dict[str, str]:
+        own_pass = _pass_name(cluster, rows)
+        if not has_pass:
+            self._transact([records.create_group(self._names, own_pass)])
+            rows = self._rows(cluster)
+            if rows.get("state") != "admitted" or _pass_name(cluster, rows) != own_pass:
+                with contextlib.suppress(Refusal):  # an eviction came in between
+                    self._pair.write(records.delete_group(self._names, own_pass))
+                return rows
+        if rows.get("transactions") != "proven" and self._prove():  # the device may have been upgraded
+            rows = rows | {"transactions": "proven"}
+            rewrite = records.rewrite_group(self._names, REGISTRATION_PREFIX + cluster, rows)
+            self._transact([records.touch_group(self._names, own_pass), rewrite])
+        return rows
+
+    def _prove(self) -> bool:
+        if self._proven is None:
+            if failure := prove(self._pair, self._env, self._names):
+                log.error("transactions_unproven", cause=failure)
+            self._proven = failure is None
+        return self._proven
+
+    def _rows(self, cluster: str) -> dict[str, str]:
+        name = REGISTRATION_PREFIX + cluster
+        rows = records.rows_of(self._pair.active.get(self._names.url(DATA_GROUPS, name)))
+        if problem := records.format_problem(rows):
+            raise Rejected(f"cannot read the registration {name}: {problem}")
+        return rows
+
+    def _transact(self, commands: list[Command]) -> None:
+        try:
+            transact(self._pair, self._env, commands)
+        except Refusal as refusal:
+            if refusal.missing or refusal.duplicate:
+                raise Conflict(str(refusal)) from None
+            raise
+
+    def _standing(self, balancer: Balancer | None) -> tuple[str, bool] | None:
+        entry = balancer.record.entries.get(self._cluster) if balancer else None
+        return (entry.uid, entry.departing) if entry else None
+
+
+def _pass_name(cluster: str, rows: Mapping[str, str]) -> str:
+    return f"{PASS_PREFIX}{cluster}_{rows.get('pass', '')}"
+
+
+def _registration(cluster: str, rows: Mapping[str, str]) -> Registration:
+    evicted = rows.get("state") != "admitted"
+    return Registration(cluster, rows.get("uid", ""), evicted, rows.get("transactions") == "proven")

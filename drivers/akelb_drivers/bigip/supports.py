@@ -1,0 +1,187 @@
+"""The objects that members and virtual servers rest on: nodes, monitors and profiles.
+
+They are made before the transaction that needs them and removed after the one that lets them go,
+because the device cannot detach and delete a monitor in one. It refuses to delete one that is in use.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from akelb.errors import Conflict, Rejected
+from akelb.model import Balancer
+from akelb_drivers.bigip.connection import Json, Refusal
+from akelb_drivers.bigip.failover import Pair
+from akelb_drivers.bigip.names import NODES, Names, escape, node_name
+from akelb_drivers.bigip.templates import (
+    COLLECTIONS,
+    Affinity,
+    Forwarding,
+    Setting,
+    collection_of,
+    recognise,
+    template,
+)
+from akelb_drivers.bigip.unit import Command
+
+Need = Setting | str
+"""A monitor or a profile by its settings, or a node by its address."""
+
+TAG = "akelb"
+
+
+class Own(NamedTuple):
+    """An object that akelb made."""
+
+    collection: str
+    need: Need | None  # None: somebody has edited it
+
+
+@dataclass
+class _Known:
+    paths: dict[Need, str] = field(default_factory=dict)
+    own: dict[str, Own] = field(default_factory=dict)  # by full path
+
+
+def needs(balancer: Balancer | None) -> Iterator[Need]:
+    for listener in balancer.listeners.values() if balancer else ():
+        yield Forwarding(listener.frontend.idle_timeout)
+        if listener.frontend.affinity is not None:
+            yield Affinity(listener.frontend.affinity)
+        for member in listener.members.values():
+            yield member.address
+            if member.check is not None:
+                yield member.check
+
+
+class Supports:
+    def __init__(self, pair: Pair, names: Names) -> None:
+        self._pair = pair
+        self._names = names
+        self._known = _Known()
+        self._locks = [threading.Lock() for _ in range(64)]  # two workers must not both make one object
+        self._recent: set[str] = set()  # asked for since the last sweep
+        self.loaded = False
+
+    def load(self) -> list[Json]:
+        """Reads them all afresh. Returns the nodes of every partition."""
+        known = _Known()
+        unit = self._pair.active
+        for collection in COLLECTIONS:
+            for item in unit.items(collection, partition=self._names.partition):
+                if item.get("description") == TAG:
+                    _note(known, collection, item["fullPath"], recognise(collection, item, self._names))
+        nodes = self._load_nodes(known)
+        self._known, self.loaded = known, True
+        return nodes
+
+    def load_nodes(self) -> list[Json]:
+        return self._load_nodes(self._known)
+
+    def setting_at(self, full_path: str) -> Need | None:
+        """What a monitor or a profile stands for. None if it is not akelb's, or has been edited."""
+        if own := self._known.own.get(full_path):
+            return own.need
+        collection = collection_of(full_path.removeprefix(self._names.full("")))
+        if collection is None:
+            return None
+        item = self._pair.active.get(
+            f"{collection}/{escape(full_path)}"
+        )  # a peer made it since the last load
+        if item.get("description") != TAG:
+            return None
+        setting = recognise(collection, item, self._names)
+        _note(self._known, collection, full_path, setting)
+        return setting
+
+    def saw_node(self, address: str, full_path: str) -> None:
+        """A member tells the name of its node."""
+        if self._known.paths.get(address) != full_path:
+            self._known.paths[address] = full_path
+            if full_path == self._names.full(node_name(address)):
+                self._known.own[full_path] = Own(NODES, address)
+
+    def known(self, need: Need) -> str | None:
+        return self._known.paths.get(need)
+
+    def path(self, need: Need) -> str:
+        """The full path of the object, which is made if there is none."""
+        with self._locks[hash(need) % len(self._locks)]:
+            path = self.known(need) or (self._make_node(need) if isinstance(need, str) else self._make(need))
+        self._recent.add(path)
+        return path
+
+    def release(self, unused: Iterable[Need]) -> None:
+        for path in sorted(path for need in unused if (path := self.known(need))):
+            self.remove(path)
+
+    def unused(self, in_use: set[str]) -> set[str]:
+        recent, self._recent = self._recent, set()
+        return self._known.own.keys() - in_use - recent
+
+    def remove(self, full_path: str) -> bool:
+        """False if something still uses it. One that akelb did not make stays."""
+        own = self._known.own.get(full_path)
+        if own is None:
+            return True
+        try:
+            self._pair.write(Command("DELETE", f"{own.collection}/{escape(full_path)}"))
+        except Refusal as refusal:
+            if not refusal.missing:
+                return False
+        self._known.own.pop(full_path, None)
+        if own.need is not None and self.known(own.need) == full_path:
+            self._known.paths.pop(own.need, None)
+        return True
+
+    def _load_nodes(self, known: _Known) -> list[Json]:
+        nodes = list(self._pair.active.items(NODES, select="fullPath,partition,address,description"))
+        for node in nodes:
+            if address := self._names.bare(node.get("address", ""), node["partition"]):
+                known.paths[address] = node["fullPath"]
+                if node.get("description") == TAG and node["partition"] == self._names.partition:
+                    _note(known, NODES, node["fullPath"], address)
+        return nodes
+
+    def _make_node(self, address: str) -> str:
+        try:
+            return self._create(NODES, node_name(address), {"address": self._names.routed(address)}, address)
+        except Refusal as refusal:
+            if not refusal.duplicate:
+                raise
+            self.load_nodes()  # an address has one node, under whatever name
+            if path := self.known(address):
+                return path
+            raise Conflict(f"cannot make a node for {address}: {refusal}") from None
+
+    def _make(self, setting: Setting) -> str:
+        collection, base, fields = template(setting, self._names)
+        for name in itertools.chain([base], (f"{base}_{number}" for number in range(2, 6))):
+            try:
+                return self._create(collection, name, fields, setting)
+            except Refusal as refusal:
+                if not refusal.duplicate:
+                    raise
+            # A peer has made it too, or somebody has edited it: then it is replaced under the next name.
+            item = self._pair.active.find(self._names.url(collection, name))
+            if item is None:
+                raise Conflict(f"{name} came and went")
+            if item.get("description") == TAG and recognise(collection, item, self._names) == setting:
+                return _note(self._known, collection, item["fullPath"], setting)
+        raise Rejected(f"{base} and its replacements have all been edited: delete them")
+
+    def _create(self, collection: str, name: str, fields: Json, need: Need) -> str:
+        body = {"name": name, "partition": self._names.partition, "description": TAG, **fields}
+        self._pair.write(Command("POST", collection, body))
+        return _note(self._known, collection, self._names.full(name), need)
+
+
+def _note(known: _Known, collection: str, full_path: str, need: Need | None) -> str:
+    known.own[full_path] = Own(collection, need)
+    if need is not None:
+        known.paths[need] = full_path
+    return full_path

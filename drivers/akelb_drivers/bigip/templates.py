@@ -1,0 +1,128 @@
+"""Monitors and profiles. Each is named after its settings, shared by all who want them, and never edited."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from dataclasses import astuple, dataclass
+from typing import NamedTuple
+
+from akelb.model import Check
+from akelb_drivers.bigip.connection import Json
+from akelb_drivers.bigip.names import Names, with_port, without_port
+
+MONITORS = {protocol: f"ltm/monitor/{protocol}" for protocol in ("tcp", "http", "https")}
+FASTL4 = "ltm/profile/fastl4"
+PERSISTENCE = "ltm/persistence/source-addr"
+COLLECTIONS = (*MONITORS.values(), FASTL4, PERSISTENCE)
+
+_NAME = re.compile(r"akelb_([a-z]+)_[0-9a-z_]+")
+_REQUEST = re.compile(r"GET (\S+) HTTP/.*")
+_SECONDS = re.compile(r"akelb_(?:dsr|affinity)_([0-9]+)s.*")
+
+
+@dataclass(frozen=True)
+class Forwarding:
+    idle_timeout: int
+
+
+@dataclass(frozen=True)
+class Affinity:
+    timeout: int
+
+
+Setting = Check | Forwarding | Affinity
+
+
+class Template(NamedTuple):
+    collection: str
+    name: str
+    fields: Json
+
+
+def template(setting: Setting, names: Names) -> Template:
+    if isinstance(setting, Affinity):
+        fields = {"defaultsFrom": "/Common/source_addr", "timeout": str(setting.timeout)}
+        return Template(PERSISTENCE, f"akelb_affinity_{setting.timeout}s", fields)
+    if isinstance(setting, Forwarding):
+        return Template(FASTL4, f"akelb_dsr_{setting.idle_timeout}s", _forwarding(setting.idle_timeout))
+    digest = hashlib.sha256(repr(astuple(setting)).encode()).hexdigest()[:8]
+    name = f"akelb_{setting.protocol}_{setting.port}_{digest}"
+    return Template(MONITORS[setting.protocol], name, _monitor(setting, names))
+
+
+def collection_of(name: str) -> str | None:
+    """Where the object of that name is, if the name is one of akelb's."""
+    match = _NAME.fullmatch(name)
+    return {**MONITORS, "dsr": FASTL4, "affinity": PERSISTENCE}.get(match[1]) if match else None
+
+
+def recognise(collection: str, item: Json, names: Names) -> Setting | None:
+    """The setting that an object of akelb's stands for. None where somebody has edited it."""
+    try:
+        setting = _setting(collection, item, names)
+    except (KeyError, TypeError, ValueError):
+        return None
+    expected = template(setting, names)
+    intact = all(_plain(item.get(key)) == _plain(value) for key, value in expected.fields.items())
+    return setting if intact and item["name"].startswith(expected.name) else None
+
+
+def _forwarding(idle_timeout: int) -> Json:
+    # The device sees only the client's half of a connection: no SYN-ACK, and no FIN from the server.
+    return {
+        "defaultsFrom": "/Common/fastL4",
+        "idleTimeout": str(idle_timeout),
+        "looseClose": "enabled",
+        "looseInitialization": "enabled",
+        "pvaAcceleration": "none",
+        "synCookieEnable": "disabled",  # the member would never see the handshake
+        "tcpCloseTimeout": str(min(idle_timeout, 60)),  # a client that half-closes still acknowledges
+    }
+
+
+def _monitor(check: Check, names: Names) -> Json:
+    host = names.routed(check.vip) if check.transparent else "*"
+    fields = {
+        "destination": with_port(host, check.port),
+        "interval": check.interval,
+        "timeout": check.timeout,
+        "transparent": "enabled" if check.transparent else "disabled",
+        "manualResume": "disabled",
+        "reverse": "disabled",
+    }
+    if check.protocol != "tcp":
+        # The device wants the four characters \r\n. Without `recv` it takes any reply, a 503 too, for health.
+        fields |= {"send": rf"GET {check.path} HTTP/1.0\r\n\r\n", "recv": "^HTTP/1.[01] 200"}
+    return fields
+
+
+def _setting(collection: str, item: Json, names: Names) -> Setting:
+    if collection in (FASTL4, PERSISTENCE):
+        seconds = int(_group(_SECONDS, item["name"]))
+        return Forwarding(seconds) if collection == FASTL4 else Affinity(seconds)
+    protocol = collection.rpartition("/")[2]
+    host, port = without_port(item["destination"])
+    transparent = item.get("transparent") == "enabled"
+    return Check(
+        protocol,
+        int(port),
+        path="" if protocol == "tcp" else _group(_REQUEST, _plain(item["send"])),
+        interval=int(item["interval"]),
+        timeout=int(item["timeout"]),
+        transparent=transparent,
+        vip=(names.bare(host, names.partition) or "") if transparent else "",
+    )
+
+
+def _group(pattern: re.Pattern[str], text: str) -> str:
+    match = pattern.fullmatch(text)
+    if match is None:
+        raise ValueError(text)
+    return match[1]
+
+
+def _plain(value: object) -> str:
+    """Undoes what the device adds: escapes from its shell, and the route domain of a destination."""
+    text = re.sub(r"\\([?#*])", r"\1", str(value)).strip()
+    return re.sub(r"^([0-9a-f:.]+)%[0-9]+(?=[:.])", r"\1", text)

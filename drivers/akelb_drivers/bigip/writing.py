@@ -1,0 +1,145 @@
+"""Turns commits into one transaction.
+
+Each commit starts with its guard, a data group named after the record's token. Plain additions of
+members touch it; anything else deletes it and creates the next. Either fails if the guard is gone, and
+with it the whole transaction: that is the compare-and-swap which the device does not have.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from akelb.changes import Commit
+from akelb.errors import Conflict, Rejected
+from akelb.model import Balancer
+from akelb_drivers.bigip import records, supports
+from akelb_drivers.bigip.claims import Claims
+from akelb_drivers.bigip.connection import Environment, Refusal
+from akelb_drivers.bigip.failover import Pair
+from akelb_drivers.bigip.listeners import Listeners
+from akelb_drivers.bigip.names import guard_name, instance_name, record_name
+from akelb_drivers.bigip.reading import Reader
+from akelb_drivers.bigip.registry import Registry
+from akelb_drivers.bigip.transactions import transact
+from akelb_drivers.bigip.unit import Command
+
+
+class Writer:
+    def __init__(
+        self,
+        pair: Pair,
+        env: Environment,
+        listeners: Listeners,
+        claims: Claims,
+        reader: Reader,
+        registry: Registry,
+    ) -> None:
+        self._pair = pair
+        self._env = env
+        self._listeners = listeners
+        self._names = listeners.names
+        self._supports = listeners.supports
+        self._claims = claims
+        self._reader = reader
+        self._registry = registry
+
+    def apply(self, commits: Sequence[Commit]) -> list[Balancer | None]:
+        for commit in commits:
+            if commit.before is not None and not commit.before.guarded:
+                self._mend_guard(commit.before)
+        results = [self._result(commit) for commit in commits]
+        try:
+            commands = [
+                command
+                for commit, result in zip(commits, results, strict=True)
+                for command in self._commands(commit, result)
+            ]
+            transact(self._pair, self._env, [*self._registry.conditions(commits), *commands])
+        except Refusal as refusal:
+            raise self._explain(refusal, commits) from None
+        for commit, result in zip(commits, results, strict=True):
+            self._claims.note(commit.before, result)
+            if result is not None:
+                self._reader.written[result.record.key.id] = record_name(result.record.key)
+        return results
+
+    def _mend_guard(self, balancer: Balancer) -> None:
+        """Nothing is conditional without a guard, so nothing else is written from this view."""
+        name = guard_name(balancer.record.key.id, balancer.version)
+        with contextlib.suppress(Refusal):
+            self._pair.write(records.create_group(self._names, name))
+        raise Conflict(f"the guard of {balancer.record.key} was missing")
+
+    def _result(self, commit: Commit) -> Balancer | None:
+        after = commit.after
+        if after is None or commit.only_adds_members:
+            return after
+        instance = after.record.instance or instance_name(after.record.key, self._env.token(8))
+        return replace(after, record=replace(after.record, instance=instance), version=self._env.token())
+
+    def _commands(self, commit: Commit, after: Balancer | None) -> Iterator[Command]:
+        before = commit.before
+        yield from self._bookkeeping(commit, after)
+        if after is not None:
+            yield from self._claims.take(before, after)
+        some = after or before
+        assert some is not None
+        old, new = before.listeners if before else {}, after.listeners if after else {}
+        for socket in sorted(old.keys() | new.keys()):
+            if old.get(socket) != new.get(socket):
+                yield from self._listeners.changes(
+                    some.record.instance, socket, old.get(socket), new.get(socket)
+                )
+        if before is not None:
+            yield from self._claims.give_up(before, after)
+
+    def _bookkeeping(self, commit: Commit, after: Balancer | None) -> Iterator[Command]:
+        names, before = self._names, commit.before
+        if before is not None:
+            guard = guard_name(before.record.key.id, before.version)
+            if commit.only_adds_members:
+                yield records.touch_group(names, guard)
+                return
+            yield records.delete_group(names, guard)
+            if after is None or after.record.key != before.record.key:
+                yield records.delete_group(names, record_name(before.record.key))
+        if after is None:
+            return
+        sockets = set(after.listeners)
+        if commit.adopts:
+            sockets |= self._reader.sockets_of(after.record.instance)
+        rows = records.encode(records.Stored(after.record, after.version, tuple(sockets)))
+        in_place = before is not None and before.record.key == after.record.key
+        yield (records.rewrite_group if in_place else records.create_group)(
+            names, record_name(after.record.key), rows
+        )
+        yield records.create_group(names, guard_name(after.record.key.id, after.version))
+
+    def _explain(self, refusal: Refusal, commits: Sequence[Commit]) -> Conflict | Rejected:
+        """Tells a stale view from a real refusal, and refreshes what the driver had wrong."""
+        text = str(refusal).removeprefix("transaction failed:")
+        stale = refusal.missing or refusal.duplicate
+        if stale and ("akelb-guard_" in text or "akelb-pass_" in text):
+            return Conflict(text)
+        if any(commit.new_claims for commit in commits):
+            self._claims.load_virtual_addresses()
+        if stale and any(record_name(commit.key) in text for commit in commits):
+            return Conflict(text)
+
+        # A peer may have swept a node or a monitor while this commit was on its way.
+        needs = {need for commit in commits for need in supports.needs(commit.after)}
+        relied_on = {need: self._supports.known(need) for need in needs}
+        self._supports.load()
+        if stale or any(path and self._supports.known(need) != path for need, path in relied_on.items()):
+            return Conflict(text)
+        for commit in commits:
+            kept = commit.after.claims.keys() if commit.after else set()
+            if (
+                commit.before
+                and commit.before.claims.keys() - kept
+                and self._claims.find_borrowers(commit.before)
+            ):
+                return Conflict(text)
+        return Rejected(text)

@@ -1,0 +1,200 @@
+"""Controllers stepped by hand: real API servers, the real driver, the mock in process, and a clock of our own."""
+
+import random
+
+import pytest
+
+from akelb.config import Config
+from akelb.controller.controller import Controller
+from akelb.model import FINALIZER, PREFIX, READY
+from akelb_drivers.bigip import BigIP, Environment
+from akelb_drivers.kube import KubeCluster
+from akelb_mocks import manifests
+from akelb_mocks.bigip import Device
+
+OBJECT_KINDS = (
+    "ltm/virtual",
+    "ltm/virtual-address",
+    "ltm/pool",
+    "ltm/node",
+    "ltm/monitor/tcp",
+    "ltm/monitor/http",
+    "ltm/monitor/https",
+    "ltm/profile/fastl4",
+    "ltm/persistence/source-addr",
+    "ltm/data-group/internal",
+)
+
+
+class Clock:
+    def __init__(self):
+        self.now = 1_800_000_000.0
+
+    def __call__(self):
+        return self.now
+
+    def advance(self, seconds):
+        self.now += seconds
+
+
+class Site:
+    """One cluster and its controller."""
+
+    def __init__(self, world, server, number):
+        self.world, self.server, self.number = world, server, number
+        self.name = server.name
+        self.kube = KubeCluster(server.kubeconfig)
+        self.keys = {}
+        self.restart()
+
+    def restart(self, **keys):
+        """A new process, with nothing remembered. `keys` change its configuration from now on."""
+        world = self.world
+        self.keys |= keys
+        self.config = world.config(**{"cluster": self.server.name, **self.keys})
+        self.name = self.config.cluster
+        self.driver = world.driver(self.config)
+        self.controller = Controller(self.config, self.kube, self.driver, world.clock, world.rng)
+        self.controller.identify()
+
+    def step(self, resync=False):
+        """Looks at both sides once, and works until nothing is due. True if there was work."""
+        self.controller.list_cluster()
+        self.controller.syncer.sync(resync=resync)
+        for turns in range(10_000):
+            if not self.controller.work():
+                assert not self.controller.reconciler.outcomes["bug"]
+                return turns > 0
+        raise AssertionError(f"{self.name} does not come to rest")
+
+    def add_nodes(self, count):
+        """node-1 of the first cluster is 10.0.1.1, and of the second 10.0.2.1."""
+        first = len(self.server.list("Node")) + 1
+        addresses = {n: f"10.0.{self.number}.{n}" for n in range(first, first + count)}
+        for n, address in addresses.items():
+            self.server.create(manifests.node(f"node-{n}", address))
+        return list(addresses.values())
+
+    def deploy(self, name="web", annotations=None, *, shared=True, ready=True, ports=(80,), **spec):
+        """A Service with one endpoint, on node-1."""
+        annotations = {"mclb": str(shared).lower(), **(annotations or {})}
+        self.server.create(manifests.service(name, ports=ports, annotations=annotations, **spec))
+        self.set_endpoints(name, ["node-1"] if ready else [])
+
+    def set_endpoints(self, name, nodes):
+        endpoints = [(f"10.244.{self.number}.{n}", node, True) for n, node in enumerate(nodes, 1)]
+        self.server.apply(manifests.endpoint_slice(name, endpoints=endpoints))
+
+    def annotate(self, name, annotations):
+        """None removes one."""
+        patch = {"metadata": {"annotations": {PREFIX + key: value for key, value in annotations.items()}}}
+        self.server.patch("Service", "default", name, patch)
+
+    def edit(self, name, **spec):
+        self.server.patch("Service", "default", name, {"spec": spec})
+
+    def delete(self, name="web"):
+        self.server.delete("Service", "default", name)
+
+    def service(self, name="web"):
+        return self.server.get("Service", "default", name)
+
+    def vips(self, name="web"):
+        return [point["ip"] for point in self.service(name)["status"]["loadBalancer"].get("ingress", [])]
+
+    def condition(self, name="web"):
+        return next(
+            (c for c in self.service(name)["status"].get("conditions", []) if c["type"] == READY), None
+        )
+
+    def reason(self, name="web"):
+        return (self.condition(name) or {}).get("reason")
+
+    def has_finalizer(self, name="web"):
+        return FINALIZER in self.service(name)["metadata"].get("finalizers", [])
+
+    def events(self, name="web"):
+        return [e for e in self.server.list("Event", "default") if e["involvedObject"]["name"] == name]
+
+
+class World:
+    def __init__(self, servers, directory):
+        self.clock, self.rng = Clock(), random.Random(0)
+        self.device = Device(clock=self.clock, rng=random.Random(1))
+        self.password_file = directory / "password"
+        self.password_file.write_text(self.device.password)
+        self.sites = [Site(self, server, number) for number, server in enumerate(servers, 1)]
+        self.a, self.b = self.sites[:2]
+
+    def config(self, bigip=None, **keys):
+        device = {
+            "urls": ["https://bigip.test"],
+            "partition": "akelb",
+            "username": "admin",
+            "password_file": self.password_file,
+            "save_interval": "0s",
+            **(bigip or {}),
+        }
+        return Config.model_validate(
+            {"bigip": device, "address_pools": {"default": ["203.0.113.0/25"]}, **keys}
+        )
+
+    def session(self):
+        return self.device.session()
+
+    def driver(self, config):
+        env = Environment(http=self.session(), clock=self.clock, sleep=self.clock.advance, rng=self.rng)
+        return BigIP(config.bigip, env)
+
+    def run(self, seconds=5, sites=None):
+        """Steps the controllers in turn while that much time passes. The default lets a cluster join."""
+        sites = self.sites if sites is None else sites
+        end = self.clock.now + seconds
+        for _ in range(1000):
+            if any([site.step() for site in sites]):  # noqa: C419 - every site must step
+                continue
+            if self.clock.now >= end:
+                return
+            timers = [at for site in sites if (at := site.controller.queue.next_timer())]
+            self.clock.now = max(self.clock.now, min([end, *timers]))
+        raise AssertionError("the controllers do not come to rest")
+
+    def resync(self):
+        for site in self.sites:
+            site.step(resync=True)
+        self.run(0)
+
+    def members(self, cluster=None):
+        """Of every pool, as the device shows them."""
+        pools = self.device.items("ltm/pool")
+        found = [member for pool in pools for member in pool["membersReference"].get("items", [])]
+        tag = ["akelb", f"cluster={cluster}"]
+        return [m for m in found if cluster is None or m.get("description", "").split()[:2] == tag]
+
+    def serving(self, cluster=None):
+        """The addresses of the enabled members."""
+        return sorted(m["address"] for m in self.members(cluster) if m["session"] != "user-disabled")
+
+    def writes(self):
+        """Those since the last call."""
+        writes = [request for request in self.device.requests if request.is_write]
+        self.device.requests.clear()
+        return writes
+
+    def leftovers(self):
+        """Everything in the partition but the clusters' registrations."""
+        names = [(kind, item["name"]) for kind in OBJECT_KINDS for item in self.device.items(kind)]
+        return [
+            (kind, name) for kind, name in names if not name.startswith(("akelb-cluster_", "akelb-pass_"))
+        ]
+
+
+@pytest.fixture
+def world(clusters, tmp_path):
+    """cluster-a and cluster-b as `.a` and `.b`, with two nodes each. Nothing runs until it is stepped."""
+    world = World(clusters, tmp_path)
+    for site in world.sites:
+        site.add_nodes(2)
+    yield world
+    for site in world.sites:
+        site.kube.close()
