@@ -1,4 +1,4 @@
-"""Controllers stepped by hand: real API servers, the real driver, the mock in process, and a clock of our own."""
+"""Controllers stepped by hand: real API servers, the real driver, the mock in process, and our own clock."""
 
 import random
 
