@@ -1,0 +1,188 @@
+"""Draws an overview. Every string goes through `plain`, since the device and users wrote most of them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from akelb.overview.values import Overview, Problem, Vip, VipCluster, VipMember
+
+BAR_WIDTH = 10
+_PHASE_STYLES = {"active": "green", "evicted": "red"}
+
+
+def render(overview: Overview, *, members: bool = False) -> RenderableType:
+    """The VIPs, then the problems and a summary, which thus stay on the screen below a long list."""
+    return Group(render_details(overview, members=members), summary(overview))
+
+
+def render_details(overview: Overview, *, members: bool = False) -> RenderableType:
+    parts: list[RenderableType] = []
+    for vip in overview.vips:
+        parts += [render_vip(vip, members=members), Text()]
+    if overview.problems:
+        parts += [plain("Problems", "bold red"), *_problems(overview.problems), Text()]
+    return Group(*parts)
+
+
+def render_vip(vip: Vip, *, members: bool = False) -> RenderableType:
+    details: list[RenderableType] = [*_notes(vip)]
+    if vip.clusters:
+        details.append(_clusters(vip))
+    if members and vip.members:
+        details += [Text(), _members(vip.members)]
+    return Group(_title(vip), _indented(Group(*details)))
+
+
+def summary(overview: Overview) -> Text:
+    counts = f"{_counted(len(overview.vips), 'VIP')}, {_counted(len(overview.problems), 'problem')}."
+    names = ", ".join(each.name + " (evicted)" * each.evicted for each in overview.clusters)
+    return plain(f"{counts} Clusters: {names or 'none'}.")
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Never markup, and with control characters spelt out."""
+    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), style, overflow="fold")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _indented(renderable: RenderableType) -> Padding:
+    return Padding(renderable, (0, 0, 0, 2), expand=False)
+
+
+def _table(*headers: str) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    return table
+
+
+def _title(vip: Vip) -> Text:
+    parts = (
+        plain(f"{vip.kind} {vip.namespace}/{vip.name}", "bold"),
+        plain(", ".join(vip.addresses), "cyan"),
+        plain(", ".join(vip.ports)),
+        plain(f"private to {vip.private_to}" if vip.private_to else "shared"),
+    )
+    return plain("  ").join(part for part in parts if part)
+
+
+def _notes(vip: Vip) -> Iterator[Text]:
+    if vip.reserved:
+        yield plain("reserved: no cluster is in it, and `akelb prune` frees it", "yellow")
+    if vip.retiring:
+        yield plain(f"retiring: {', '.join(vip.retiring)}", "yellow")
+    if vip.migration:
+        yield plain(f"migrating from {vip.migration.source} to {vip.migration.target}", "yellow")
+
+
+def _clusters(vip: Vip) -> Table:
+    table = _table("CLUSTER", "PHASE", "STEERING", "HEALTHY", "WANTED", "ACHIEVED")
+    for column in table.columns[-2:]:
+        column.no_wrap, column.width = True, BAR_WIDTH + len(" 100%")
+    for cluster in vip.clusters:
+        cells = [
+            plain(cluster.name),
+            plain(cluster.phase, _PHASE_STYLES.get(cluster.phase, "yellow")),
+            _lines(_steering(vip, cluster)),
+            _health(cluster),
+        ]
+        ports = _ports_by_share(vip, cluster)
+        if len(ports) == 1:
+            table.add_row(*cells, *_bars(*next(iter(ports))))
+            continue
+        table.add_row(*cells)
+        for shares, names in ports.items():
+            table.add_row(_indented(plain(", ".join(names), "dim")), "", "", "", *_bars(*shares))
+    return table
+
+
+def _ports_by_share(vip: Vip, cluster: VipCluster) -> dict[tuple[float, float], list[str]]:
+    ports = defaultdict(list)
+    for share in cluster.shares:
+        name = share.socket if len(vip.addresses) > 1 else share.socket.rpartition(":")[2]
+        ports[share.wanted, share.achieved].append(name)
+    return ports
+
+
+def _steering(vip: Vip, cluster: VipCluster) -> list[str]:
+    """Only the settings in force: a split outranks the others."""
+    if vip.split is not None:
+        return [f"split {vip.split.get(cluster.name, 0)}%"]
+    words = ["standby"] if cluster.standby else [f"{cluster.percent}%"] * (cluster.percent is not None)
+    return words + [f"priority {cluster.priority}"] * bool(cluster.priority) or ["-"]
+
+
+def _health(cluster: VipCluster) -> Text:
+    counts = cluster.members
+    lines = [f"{counts.healthy}/{counts.total}"]
+    lines += [f"{n} {word}" for n, word in ((counts.draining, "draining"), (counts.paused, "paused")) if n]
+    return _lines(lines, "red" if counts.total and not counts.healthy else "")
+
+
+def _lines(lines: list[str], style: str = "") -> Text:
+    return Text("\n").join(plain(line, style) for line in lines)
+
+
+def _bars(wanted: float, achieved: float) -> tuple[Table, Table]:
+    return _bar(wanted, "blue"), _bar(achieved, "green")
+
+
+def _bar(percent: float, style: str) -> Table:
+    """A little traffic never looks like none, nor nearly all like all."""
+    number = "<1" if 0 < percent < 1 else ">99" if 99 < percent < 100 else f"{percent:.0f}"
+    half_a_cell = 50 / BAR_WIDTH
+    length = max(percent, half_a_cell) if percent else 0
+    cell = Table.grid()
+    cell.add_row(
+        plain(f"{number:>3}% "),
+        ProgressBar(completed=length, width=BAR_WIDTH, complete_style=style, finished_style=style),
+    )
+    return cell
+
+
+def _members(members: tuple[VipMember, ...]) -> Group:
+    tables = []
+    for socket, rows in groupby(members, lambda member: member.socket):
+        table = _table("MEMBER", "CLUSTER", "STATE", "RATIO", "GROUP")
+        for member in rows:
+            cells = (
+                member.address,
+                member.cluster or "(by hand)",
+                _state(member),
+                member.ratio,
+                member.group,
+            )
+            table.add_row(*(plain(str(cell), "red" if member.healthy is False else "") for cell in cells))
+        tables.append(Group(plain(socket, "cyan"), _indented(table)))
+    return Group(*tables)
+
+
+def _state(member: VipMember) -> str:
+    health = {True: "up", False: "down", None: "not probed"}[member.healthy]
+    return health + ", draining" * member.draining + ", paused" * member.paused
+
+
+def _problems(problems: tuple[Problem, ...]) -> Iterator[RenderableType]:
+    for subject, group in groupby(problems, _subject):
+        lines = Group(*(_problem(problem) for problem in group))
+        yield _indented(Group(plain(subject, "bold"), _indented(lines)) if subject else lines)
+
+
+def _subject(problem: Problem) -> str:
+    return f"{problem.kind} {problem.namespace}/{problem.name}" if problem.kind else ""
+
+
+def _problem(problem: Problem) -> Text:
+    where = f" ({problem.cluster})" if problem.cluster else ""
+    return Text.assemble(plain(problem.reason, "red"), plain(f"{where}: {problem.message}"), overflow="fold")

@@ -1,0 +1,138 @@
+"""`akelb status`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import partial
+from typing import Annotated
+
+import typer
+from rich.console import Console, Group
+from rich.live import Live
+from rich.text import Text
+
+from akelb import config as configuration
+from akelb.cli.options import ConfigFile, Output, OutputFormat, open_device
+from akelb.cli.rendering import plain, render, render_details, summary
+from akelb.config import Config
+from akelb.durations import HOUR, parse_duration
+from akelb.errors import AccessDenied, AkelbError, Unavailable
+from akelb.overview import Local, Overview, Selection, build
+from akelb.protocols import LoadBalancerReader
+from akelb_drivers.kube import KubeCluster
+from akelb_drivers.kube.watch import Tuning
+
+KUBERNETES_TIMEOUT = 3  # short, because status is most needed while a cluster is down
+
+Reading = Overview | Unavailable
+
+
+def _object_name(text: str) -> str:
+    if not text.strip():
+        raise typer.BadParameter("it is empty")
+    return text.strip().lower()
+
+
+def _interval(text: str) -> float:
+    try:
+        return parse_duration(text, 0.1, HOUR)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--interval") from None
+
+
+def status(
+    config_file: ConfigFile,
+    output: OutputFormat = Output.TABLE,
+    namespace: Annotated[
+        str | None,
+        typer.Option("--namespace", "-n", parser=_object_name, metavar="NAME", help="Only this namespace."),
+    ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", parser=_object_name, metavar="NAME", help="Only this name or shared name."),
+    ] = None,
+    members: Annotated[bool, typer.Option("--members", help="List the members in the table.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it live, until interrupted.")] = False,
+    interval: Annotated[
+        str, typer.Option(metavar="DURATION", help="The pause between the reads of --watch.")
+    ] = "2s",
+) -> None:
+    """Show the VIPs, their clusters and shares, and any problems. Writes nothing."""
+    pause = _interval(interval)
+    config = configuration.load(config_file)
+    console = Console()
+    with open_device(config) as device:
+        read = partial(read_overview, config, device, Selection(namespace, name))
+        if not watch:
+            _print(console, read(), output, members, indent=2)
+            return
+        with contextlib.suppress(KeyboardInterrupt):
+            if output is Output.TABLE and console.is_terminal and not console.is_dumb_terminal:
+                _redraw(console, readings(read, pause), members)
+            else:
+                _print_changes(console, readings(read, pause), output, members)
+
+
+def read_overview(config: Config, device: LoadBalancerReader, selection: Selection) -> Overview:
+    device.versions()  # finds the active unit, which may have changed since the last read
+    return build(device.observe_all().values(), device.registrations(), _read_cluster(config), selection)
+
+
+def _read_cluster(config: Config) -> Local:
+    try:
+        tuning = Tuning(request_timeout=KUBERNETES_TIMEOUT)
+        with contextlib.closing(KubeCluster(config.kubeconfig, tuning)) as cluster:
+            return Local(config.cluster, cluster.uid(), cluster.list("Service"))
+    except AkelbError as error:
+        return Local(config.cluster, error=str(error))
+
+
+def readings(read: Callable[[], Overview], pause: float) -> Iterator[Reading]:
+    """Outlives an outage of the device. A refused login ends it: trying again would lock the account."""
+    while True:
+        try:
+            yield read()
+        except AccessDenied:
+            raise
+        except Unavailable as error:
+            yield error
+        time.sleep(pause)
+
+
+def _print(console: Console, overview: Overview, output: Output, members: bool, indent: int | None) -> None:
+    if output is Output.JSON:
+        typer.echo(json.dumps(asdict(overview), indent=indent))
+    else:
+        console.print(render(overview, members=members))
+
+
+def _print_changes(console: Console, stream: Iterator[Reading], output: Output, members: bool) -> None:
+    last: Overview | str | None = None
+    for reading in stream:
+        current = reading if isinstance(reading, Overview) else str(reading)
+        if current == last:
+            continue
+        last = current
+        if isinstance(current, str):
+            Console(stderr=True).print(plain(f"akelb: {current}"), soft_wrap=True)
+            continue
+        if output is Output.TABLE:
+            console.print(plain(f"--- {time.strftime('%X')}"))
+        _print(console, current, output, members, indent=None)
+
+
+def _redraw(console: Console, stream: Iterator[Reading], members: bool) -> None:
+    """The summary heads the screen, since a long list is cut off below."""
+    body = Group()
+    with Live(console=console, auto_refresh=False) as live:
+        for reading in stream:
+            if isinstance(reading, Overview):
+                head = plain(f"{time.strftime('%X')}  ", "dim") + summary(reading)
+                body = Group(Text(), render_details(reading, members=members))
+            else:
+                head = plain(f"{time.strftime('%X')}  Out of date: {reading}", "bold red")
+            live.update(Group(head, body), refresh=True)

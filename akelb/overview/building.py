@@ -1,0 +1,105 @@
+"""Puts the device's side and this cluster's side together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from akelb.controller import objects
+from akelb.model import Balancer, Object, Record, Registration, Unreadable
+from akelb.overview.problems import problems_of
+from akelb.overview.values import FORMAT, Overview, Problem, Registered
+from akelb.overview.vips import describe
+
+
+@dataclass(frozen=True)
+class Local:
+    """What this cluster's API server said, or why it did not."""
+
+    cluster: str
+    uid: str = ""
+    services: Sequence[Object] = ()
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Selection:
+    namespace: str | None = None
+    name: str | None = None
+
+    def covers(self, namespace: str, *names: str) -> bool:
+        return self.namespace in (None, namespace) and self.name in (None, *names)
+
+    def covers_record(self, record: Record) -> bool:
+        """By its shared name, or by the name that its object has in any cluster."""
+        return self.covers(record.key.namespace, record.key.name, *(e.name for e in record.entries.values()))
+
+
+EVERYTHING = Selection()
+
+
+def build(
+    found: Iterable[Balancer | Unreadable],
+    registrations: Mapping[str, Registration],
+    local: Local | None = None,
+    selection: Selection = EVERYTHING,
+) -> Overview:
+    """Without `local`, it is the device's side alone."""
+    found = list(found)
+    balancers = sorted(
+        (each for each in found if isinstance(each, Balancer) and selection.covers_record(each.record)),
+        key=lambda each: (each.record.key.namespace, each.record.key.name, each.record.key),
+    )
+    vips = tuple(describe(balancer) for balancer in balancers)
+    problems = [p for balancer, vip in zip(balancers, vips, strict=True) for p in problems_of(balancer, vip)]
+    if local:
+        problems += _unready(local, selection, balancers, problems)
+    problems.sort(key=lambda problem: (problem.namespace or "", problem.name or "", problem.kind or ""))
+    # Whose an unreadable record is cannot be told, so no selection hides it.
+    unreadable = sorted(each for each in found if isinstance(each, Unreadable))
+    return Overview(
+        format=FORMAT,
+        cluster=local.cluster if local else None,
+        clusters=tuple(Registered(name, each.evicted) for name, each in sorted(registrations.items())),
+        vips=vips,
+        problems=(
+            *(_standing(local, registrations.get(local.cluster)) if local else ()),
+            *(Problem("UnreadableRecord", f"{each.name}: {each.why}") for each in unreadable),
+            *problems,
+        ),
+    )
+
+
+def _standing(local: Local, registration: Registration | None) -> Iterator[Problem]:
+    name = local.cluster
+    if local.error is not None:
+        yield Problem("KubernetesUnavailable", f"only the device's side is shown: {local.error}", name)
+    if registration is None:
+        yield Problem("NotRegistered", "no controller has registered this name on the device", name)
+    elif registration.evicted:
+        yield Problem("Evicted", f"it joins no VIP until `akelb admit {name}`", name)
+    elif local.uid and registration.uid != local.uid:
+        yield Problem("ClusterNameTaken", "another cluster has registered this name", name)
+
+
+def _unready(
+    local: Local, selection: Selection, balancers: list[Balancer], known: list[Problem]
+) -> list[Problem]:
+    """Services whose Ready condition is false, unless the device's side has said the same."""
+    vip_names = {
+        entry.uid: balancer.record.key.name
+        for balancer in balancers
+        if (entry := balancer.record.entries.get(local.cluster))
+    }
+    said = {(each.kind, each.namespace, each.name, each.cluster, each.reason) for each in known}
+    problems = []
+    for service in local.services:
+        report = objects.shown_report(service)
+        if report is None or report.ready:
+            continue
+        kind, namespace, name = objects.ref_of("Service", service)
+        vip_name = vip_names.get(objects.uid(service))
+        selected = vip_name is not None or selection.covers(namespace, name)
+        if selected and (kind, namespace, vip_name, local.cluster, report.reason) not in said:
+            problems.append(Problem(report.reason, report.message, local.cluster, kind, namespace, name))
+    return problems

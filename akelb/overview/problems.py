@@ -1,0 +1,109 @@
+"""Finds what is wrong with one load balancer, from the device's side alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from akelb.model import Balancer, Member, Phase
+from akelb.overview.values import Problem, Vip
+from akelb.overview.vips import sockets_in_order
+from akelb.planning.agreement import warnings
+from akelb.planning.ownership import sockets
+from akelb.planning.weights import is_weighted
+
+TOLERANCE = 1  # percentage points
+_NAMED = 3
+
+
+def problems_of(balancer: Balancer, vip: Vip) -> list[Problem]:
+    found = (
+        *_health(balancer),
+        *(Problem("Drift", message) for message in _drift(balancer)),
+        *_unmet_shares(balancer, vip),
+        *_disagreements(balancer),
+        *_strangers(balancer),
+    )
+    return [replace(each, kind=vip.kind, namespace=vip.namespace, name=vip.name) for each in found]
+
+
+def _health(balancer: Balancer) -> Iterator[Problem]:
+    """Names each dead socket, and each cluster that is dead on a socket which others keep alive."""
+    record, listeners = balancer.record, balancer.listeners
+    asked = {cluster: sockets(record, entry.terms) for cluster, entry in record.staying.items()}
+    dead = [
+        socket
+        for socket in sockets_in_order(balancer)
+        if any(socket in own for own in asked.values()) and not _serves(listeners[socket].members.values())
+    ]
+    if dead:
+        owner = record.key.cluster or None
+        yield Problem("NoHealthyMember", f"no healthy member serves {_some(dead)}", owner)
+    for cluster, own in asked.items():
+        down = [s for s in own if s in listeners and s not in dead and not _serves(listeners[s].of(cluster))]
+        if down and record.entries[cluster].phase is Phase.ACTIVE:
+            yield Problem("ClusterDown", f"none of its members can serve {_some(down)}", cluster)
+
+
+def _serves(members: Iterable[Member]) -> bool:
+    return any(member.enabled and member.healthy for member in members)
+
+
+def _drift(balancer: Balancer) -> Iterator[str]:
+    record = balancer.record
+    if not balancer.guarded:
+        yield "the record's guard is missing"
+    for address in record.addresses:
+        if address not in balancer.claims:
+            yield f"{address}: virtual address is missing"
+        elif balancer.claims[address] is None:
+            yield f"{address}: virtual address was edited"
+    active = [entry for entry in record.entries.values() if entry.phase is Phase.ACTIVE]
+    expected = {socket for entry in active for socket in sockets(record, entry.terms)}
+    for socket in sorted(expected - balancer.listeners.keys()):
+        yield f"{socket}: virtual server and pool are missing"
+    for socket in sockets_in_order(balancer):
+        listener = balancer.listeners[socket]
+        if listener.drift:
+            yield f"{socket}: {', '.join(sorted(listener.drift))}"
+        elif active and listener.frontend != record.shared.frontend:
+            yield f"{socket}: virtual server's settings are not the record's"
+        if drifted := [member.address for member in listener.members.values() if member.drifted]:
+            yield f"{socket}: enabled by hand while draining: {_some(drifted)}"
+
+
+def _unmet_shares(balancer: Balancer, vip: Vip) -> Iterator[Problem]:
+    """With no percent set, shares follow the healthy members, and only traffic to a spare cluster is news."""
+    weighted = is_weighted(balancer.record)
+    served = {str(socket) for socket, each in balancer.listeners.items() if _serves(each.members.values())}
+    for cluster in vip.clusters:
+        missed = [
+            share
+            for share in cluster.shares
+            if share.socket in served
+            and (weighted or share.wanted == 0)
+            and (abs(share.wanted - share.achieved) > TOLERANCE or share.achieved == 0 < share.wanted)
+        ]
+        if missed:
+            worst = max(missed, key=lambda share: abs(share.wanted - share.achieved))
+            message = f"gets {worst.achieved:.0f}% of {worst.socket}, not {worst.wanted:.0f}%"
+            yield Problem("ShareNotMet", message, cluster.name)
+
+
+def _disagreements(balancer: Balancer) -> Iterator[Problem]:
+    for cluster in balancer.record.staying:
+        for report in warnings(balancer, cluster):
+            if report.reason != "ShareNotMet":  # a controller's goes by ratios alone, ours by monitors too
+                yield Problem(report.reason, report.message, cluster)
+
+
+def _strangers(balancer: Balancer) -> Iterator[Problem]:
+    members = [member for each in balancer.listeners.values() for member in each.members.values()]
+    if by_hand := sorted({member.address for member in members if member.cluster is None}):
+        yield Problem("MembersAddedByHand", f"akelb did not add, and leaves alone: {_some(by_hand)}")
+
+
+def _some(things: Iterable[object]) -> str:
+    names = [str(thing) for thing in things]
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more

@@ -1,0 +1,97 @@
+"""The overview. Its fields are the JSON of `akelb status`: add to them, but never rename or remove one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Share:
+    """A cluster's percent of the new connections to one socket."""
+
+    socket: str
+    wanted: float
+    achieved: float
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Members by address. One is healthy only if it is so on every port."""
+
+    total: int
+    healthy: int
+    draining: int
+    paused: int
+
+
+@dataclass(frozen=True)
+class VipCluster:
+    name: str
+    object_name: str
+    phase: str
+    standby: bool
+    percent: int | None
+    priority: int
+    members: Counts
+    shares: tuple[Share, ...]
+
+
+@dataclass(frozen=True)
+class VipMember:
+    socket: str
+    address: str
+    cluster: str | None
+    healthy: bool | None
+    draining: bool
+    paused: bool
+    ratio: int
+    group: int
+
+
+@dataclass(frozen=True)
+class Move:
+    source: str
+    target: str
+
+
+@dataclass(frozen=True)
+class Vip:
+    kind: str
+    namespace: str
+    name: str
+    private_to: str | None
+    addresses: tuple[str, ...]
+    retiring: tuple[str, ...]
+    ports: tuple[str, ...]
+    reserved: bool
+    split: dict[str, int] | None
+    migration: Move | None
+    clusters: tuple[VipCluster, ...]
+    members: tuple[VipMember, ...]
+
+
+@dataclass(frozen=True)
+class Problem:
+    reason: str
+    message: str
+    cluster: str | None = None
+    kind: str | None = None
+    namespace: str | None = None
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class Registered:
+    name: str
+    evicted: bool
+
+
+@dataclass(frozen=True)
+class Overview:
+    format: int
+    cluster: str | None
+    clusters: tuple[Registered, ...]
+    vips: tuple[Vip, ...]
+    problems: tuple[Problem, ...]

@@ -1,0 +1,88 @@
+"""Describes one load balancer."""
+
+from __future__ import annotations
+
+from akelb.model import Balancer, Member, Socket, family
+from akelb.overview.values import Counts, Move, Share, Vip, VipCluster, VipMember
+from akelb.planning.shares import achieved_shares, wanted_shares
+
+
+def describe(balancer: Balancer) -> Vip:
+    record = balancer.record
+    key, migration = record.key, record.migration
+    ports = {socket.port for socket in balancer.listeners}
+    ports.update(port for entry in record.staying.values() for port in entry.terms.ports)
+    return Vip(
+        kind=key.kind,
+        namespace=key.namespace,
+        name=key.name,
+        private_to=key.cluster or None,
+        addresses=record.addresses,
+        retiring=record.retiring,
+        ports=tuple(str(port) for port in sorted(ports, key=lambda port: (port.number, port.protocol))),
+        reserved=not record.entries,
+        split=None if record.split is None else dict(sorted(record.split.items())),
+        migration=Move(migration.source, migration.target) if migration else None,
+        clusters=tuple(_cluster(balancer, cluster) for cluster in sorted(record.entries)),
+        members=tuple(
+            _member(socket, member)
+            for socket in sockets_in_order(balancer)
+            for member in sorted(balancer.listeners[socket].members.values(), key=_member_order)
+        ),
+    )
+
+
+def sockets_in_order(balancer: Balancer) -> list[Socket]:
+    return sorted(balancer.listeners, key=lambda s: (family(s.address), s.address, s.port.number, s.port))
+
+
+def _cluster(balancer: Balancer, cluster: str) -> VipCluster:
+    entry = balancer.record.entries[cluster]
+    return VipCluster(
+        name=cluster,
+        object_name=entry.name,
+        phase=entry.phase.value,
+        standby=entry.standby,
+        percent=entry.terms.percent,
+        priority=entry.terms.priority,
+        members=_count(list(balancer.members(cluster))),
+        shares=tuple(
+            _share(balancer, socket, cluster)
+            for socket in sockets_in_order(balancer)
+            if socket.address in balancer.record.addresses
+        ),
+    )
+
+
+def _share(balancer: Balancer, socket: Socket, cluster: str) -> Share:
+    listener = balancer.listeners[socket]
+    wanted = wanted_shares(balancer.record, listener).get(cluster, 0.0)
+    return Share(str(socket), round(wanted, 2), round(achieved_shares(listener).get(cluster, 0.0), 2))
+
+
+def _count(members: list[Member]) -> Counts:
+    addresses = {member.address for member in members}
+    return Counts(
+        total=len(addresses),
+        healthy=len(addresses - {member.address for member in members if not member.healthy}),
+        draining=len({member.address for member in members if member.drain_until is not None}),
+        paused=len({member.address for member in members if member.paused}),
+    )
+
+
+def _member(socket: Socket, member: Member) -> VipMember:
+    return VipMember(
+        socket=str(socket),
+        address=member.address,
+        cluster=member.cluster,
+        healthy=member.healthy,
+        draining=member.drain_until is not None,
+        paused=member.paused,
+        ratio=member.ratio,
+        group=member.group,
+    )
+
+
+def _member_order(member: Member) -> tuple[bool, str, int, str]:
+    """By length first, so that .9 precedes .10. A member added by hand may be a name, not an address."""
+    return member.cluster is None, member.cluster or "", len(member.address), member.address
