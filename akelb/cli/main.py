@@ -8,19 +8,30 @@ from typing import Annotated
 
 import typer
 
-from akelb.cli import logs
-from akelb.cli.mock import mock_bigip
-from akelb.cli.run import run
 from akelb.errors import AkelbError
 
-app = typer.Typer(
-    help="One F5 BIG-IP VIP across several Kubernetes clusters.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,  # they show local variables, and with them passwords
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (run, mock_bigip):
-    app.command()(command)
+INTERRUPTED = 130
+
+
+def build_app() -> typer.Typer:
+    # Loading the commands takes most of a second. Here, a Ctrl-C in that time gives no traceback.
+    from akelb.cli import logs
+    from akelb.cli.demo import demo
+    from akelb.cli.mock import mock_bigip
+    from akelb.cli.run import run
+    from akelb.cli.status import status
+
+    logs.configure("warning")
+    app = typer.Typer(
+        help="One F5 BIG-IP VIP across several Kubernetes clusters.",
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,  # they show local variables, and with them passwords
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_global_options)
+    for command in (run, status, demo, mock_bigip):
+        app.command()(command)
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -29,18 +40,19 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
-def _before_any_command(
+def _global_options(
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    logs.configure("warning")
+    pass
 
 
 def main() -> None:
     try:
-        app(prog_name="akelb")
+        build_app()(prog_name="akelb")
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
     except AkelbError as error:
         # The message may quote the device or a user's file.
         text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(error))

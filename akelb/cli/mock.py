@@ -1,12 +1,11 @@
 """`akelb mock-bigip`."""
 
-import signal
-import threading
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from akelb.cli.options import mock_extra, stop_on_signals
 from akelb.errors import UsageError
 
 
@@ -18,18 +17,12 @@ def mock_bigip(
     latency: Annotated[float, typer.Option(help="Seconds added to every request.")] = 0.0,
 ) -> None:
     """Serve a mock BIG-IP over HTTPS on loopback, until interrupted."""
-    try:
+    with mock_extra():
         from akelb_mocks.bigip import MockBigIP
         from akelb_mocks.bigip.controls import LONGEST_LATENCY
-    except ModuleNotFoundError as error:
-        raise UsageError(
-            f'The mock needs {error.name}. In the checkout, run: pip install ".[mock]"'
-        ) from None
     if not 0 <= latency <= LONGEST_LATENCY:
         raise UsageError(f"--latency must be from 0 to {LONGEST_LATENCY} seconds.")
-    interrupted = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: interrupted.set())
+    interrupted = stop_on_signals()
     try:
         mock = MockBigIP(state_dir.expanduser(), port)
         mock.device.latency = latency

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import signal
+import threading
 from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import Annotated
 import typer
 
 from akelb.config import Config
+from akelb.errors import UsageError
 from akelb_drivers.bigip import BigIP, Environment
 
 
@@ -31,3 +34,24 @@ def open_device(config: Config, env: Environment | None = None) -> Iterator[BigI
     """Logs out at the end, because an account has only 100 tokens."""
     with contextlib.closing(BigIP(config.bigip, env)) as device:
         yield device
+
+
+@contextlib.contextmanager
+def mock_extra() -> Iterator[None]:
+    """Goes round imports of the mocks, whose libraries a plain install lacks."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"this command needs the mock extra ({error.name} is missing). "
+            'In the checkout, run: pip install ".[mock]"'
+        ) from None
+
+
+def stop_on_signals() -> threading.Event:
+    """An event that Ctrl-C and SIGTERM set."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # Setting an Event from a handler can deadlock with a main thread that is about to wait for it.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    return stop

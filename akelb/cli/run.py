@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
 import socket
 import threading
-from collections.abc import Callable
 
 import structlog
 
 from akelb import config as configuration
 from akelb.cli import logs
-from akelb.cli.options import ConfigFile, open_device
+from akelb.cli.options import ConfigFile, open_device, stop_on_signals
 from akelb.config import Config
 from akelb.controller.controller import Controller
 from akelb.controller.running import Runner
@@ -30,16 +28,15 @@ def run(config_file: ConfigFile) -> None:
     config = configuration.load(config_file)
     config.bigip.read_password()
     logs.configure(config.log_level)
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        # Setting an Event from a handler can deadlock with a main thread that is about to wait for it.
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    stop = stop_on_signals()
 
     with contextlib.closing(KubeCluster(config.kubeconfig)) as cluster:
         lease = _lease(config, cluster)
         env = Environment(fence=lease.check) if lease else Environment()
         with open_device(config, env) as device:
-            _refuse_bad_credentials(config, cluster.uid, device.versions)
+            _try_device(config, device)
+            if not _await_kubernetes(config, cluster, stop):
+                return
             if lease is not None and not lease.acquire(stop):
                 return
             try:
@@ -57,18 +54,39 @@ def _lease(config: Config, cluster: KubeCluster) -> Lease | None:
     return Lease(cluster, election.namespace or default_namespace(), election.name, identity)
 
 
-def _refuse_bad_credentials(config: Config, *requests: Callable[[], object]) -> None:
+def _try_device(config: Config, device: BigIP) -> None:
+    """The controller starts without the device, so that Services can say that it is down."""
+    try:
+        device.versions()
+    except Unavailable as error:
+        _report_or_give_up(config, error)
+
+
+def _await_kubernetes(config: Config, cluster: KubeCluster, stop: threading.Event) -> bool:
+    """False if `stop` comes first. An outage or a refusal is reported once, not at every try."""
+    reported: type[Unavailable] | None = None
+    while not stop.is_set():
+        try:
+            cluster.uid()
+        except Unavailable as error:
+            if type(error) is not reported:
+                _report_or_give_up(config, error)
+            reported = type(error)
+            stop.wait(config.poll_interval)
+        else:
+            return True
+    return False
+
+
+def _report_or_give_up(config: Config, error: Unavailable) -> None:
     """A side that is merely down is waited for. A pod also waits for a mended password, without trying
     the wrong one again: restarts would lock the account."""
-    for request in requests:
-        try:
-            request()
-        except AccessDenied as error:
-            if config.kubeconfig is not None:
-                raise
-            log.error("access_denied", error=str(error))
-        except Unavailable as error:
-            log.warning("waiting", error=str(error))
+    if not isinstance(error, AccessDenied):
+        log.warning("waiting", error=str(error))
+    elif config.kubeconfig is None:
+        log.error("access_denied", error=str(error))
+    else:
+        raise error
 
 
 def _lead(controller: Controller, device: BigIP, lease: Lease | None, stop: threading.Event) -> None:

@@ -168,13 +168,17 @@ class ApiServer(KubeClient):
             return False
 
 
+def fetch_servers(progress: Progress | None = None) -> None:
+    for program in ("etcd", "kube-apiserver"):
+        fetch(program, progress)
+
+
 @contextlib.contextmanager
 def start_clusters(
     state_dir: Path, names: Sequence[str], progress: Progress | None = None
 ) -> Iterator[list[ApiServer]]:
     """API servers on loopback that share one etcd."""
-    for program in ("etcd", "kube-apiserver"):
-        fetch(program, progress)
+    fetch_servers(progress)
     if progress:
         progress(f"Starting Kubernetes API servers: {', '.join(names)}")
     with contextlib.ExitStack() as stack:

@@ -13,7 +13,7 @@ from akelb_mocks.bigip import MockBigIP
 from akelb_mocks.clusters import ApiServer
 from akelb_mocks.processes import Process
 
-AKELB = (sys.executable, "-m", "akelb")
+AKELB = (sys.executable, "-P", "-m", "akelb")  # -P: not whatever the working directory calls akelb
 
 
 def write_config(
@@ -41,4 +41,8 @@ def write_config(
 
 def start_controller(config: Path) -> Process:
     """It logs to a file beside its configuration."""
-    return Process([*AKELB, "run", "--config", str(config)], config.with_suffix(".log"))
+    return Process(
+        [*AKELB, "run", "--config", str(config)],
+        config.with_suffix(".log"),
+        name=f"the controller of {config.stem}",
+    )

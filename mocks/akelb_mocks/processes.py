@@ -31,8 +31,9 @@ class Process:
         prefix: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
+        name: str = "",
     ) -> None:
-        self.name = Path(command[0]).name
+        self.name = name or Path(command[0]).name
         self.log = log
         self._keeper = subprocess.Popen(
             _KEEPER,
@@ -67,12 +68,26 @@ class Process:
         """What this run has logged so far."""
         return self.log.read_bytes()[self._log_start :].decode(errors="replace")
 
+    def tail(self) -> str:
+        """The last lines of the log, under a heading."""
+        return "\n".join([f"The end of {self.log}:", *self.output().splitlines()[-10:]])
+
+    def require_running(self) -> None:
+        if not self.running:
+            raise self._failure(f"exited with status {self._child.returncode}")
+
+    def wait(self, timeout: float = 60) -> int:
+        """The exit status of a child that ends by itself."""
+        try:
+            return self._child.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise self._failure(f"still ran after {timeout:g} s") from None
+
     def wait_until(self, ready: Callable[[], object], timeout: float = 120) -> None:
         """Raises ToolError, with the end of the log, if the child exits or the time runs out first."""
         deadline = time.monotonic() + timeout
         while not ready():
-            if not self.running:
-                raise self._failure(f"exited with status {self._child.returncode}")
+            self.require_running()
             if time.monotonic() > deadline:
                 raise self._failure(f"was not ready after {timeout:g} s")
             time.sleep(0.1)
@@ -95,5 +110,4 @@ class Process:
         self.stop()
 
     def _failure(self, what: str) -> ToolError:
-        tail = "\n".join(self.output().splitlines()[-10:])
-        return ToolError(f"{self.name} {what}. The end of {self.log}:\n{tail}")
+        return ToolError(f"{self.name} {what}. {self.tail()}")

@@ -48,9 +48,9 @@ def fetch(name: str, progress: Progress | None = None) -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (finished.exists() and program.exists()):
                 if progress:
-                    progress(f"Installing {package} {version} from conda-forge")
+                    progress(f"Installing {package} {version} from conda-forge into {prefix.parent}")
                 shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted run left
-                asyncio.run(_install(f"{package} =={version}", prefix))
+                asyncio.run(_install(f"{package} =={version}", prefix, show_progress=bool(progress)))
                 finished.touch()
     except Exception as error:  # rattler's errors have no narrower base
         raise ToolError(
@@ -60,7 +60,7 @@ def fetch(name: str, progress: Progress | None = None) -> Path:
     return program
 
 
-async def _install(spec: str, prefix: Path) -> None:
+async def _install(spec: str, prefix: Path, show_progress: bool) -> None:
     downloads = prefix.parent / "downloads"
     records = await rattler.solve(
         ["conda-forge"],
@@ -68,4 +68,4 @@ async def _install(spec: str, prefix: Path) -> None:
         gateway=rattler.Gateway(cache_dir=downloads / "repodata"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=show_progress)

@@ -1,0 +1,54 @@
+"""What `--keep` hands over: a sample manifest, and the lines to try it with."""
+
+from __future__ import annotations
+
+import shlex
+import sysconfig
+
+import yaml
+
+from akelb.cli.demo.stage import NODES, Stage
+from akelb.cli.demo.story import SERVICE, workload
+from akelb_mocks.tools import fetch
+
+_SAMPLE_HEADER = """\
+# No pod runs in the demo's clusters, so this EndpointSlice stands in for the Service's pods.
+# Its label names the Service, and its port names match the Service's. Give the Service no selector.
+"""
+
+
+def prepare(stage: Stage) -> str:
+    """Writes the sample, and returns the instructions."""
+    (stage.directory / "shop.yaml").write_text(
+        _SAMPLE_HEADER + yaml.safe_dump_all(workload("shop"), sort_keys=False)
+    )
+    programs = ":".join(shlex.quote(str(p)) for p in (fetch("kubectl").parent, sysconfig.get_path("scripts")))
+    a, b = (f"kubectl --kubeconfig {cluster.server.kubeconfig.name}" for cluster in stage.clusters)
+    status = f"akelb status --config {stage.a.config.name}"
+    logs = " and ".join(cluster.controller.log.name for cluster in stage.clusters)
+    return f"""
+It all keeps running. In another terminal, look around:
+
+    cd {shlex.quote(str(stage.directory))}
+    export PATH={programs}:"$PATH"
+    {a} get service {SERVICE}
+    {status}
+
+Share a second VIP between the clusters:
+
+    {a} apply -f shop.yaml
+    {b} apply -f shop.yaml
+    {b} wait service/shop --for=condition=ake.cyberagent.io/Ready
+    {status}
+
+Take {stage.a.name} out of the first:
+
+    {a} delete service {SERVICE}
+    {status}
+
+For your own manifests, start from shop.yaml. These clusters have no kubelet, so
+no pod ever runs: write each Service's EndpointSlice yourself, as it does. Each
+cluster has {" and ".join(NODES)}. No VIP answers, because the mock forwards nothing.
+The controllers log to {logs}.
+
+Press Ctrl-C here to stop everything and delete that directory."""

@@ -1,0 +1,114 @@
+"""What the demo runs on: two API servers, the mock BIG-IP and two controllers, all on loopback."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+import requests
+
+from akelb_mocks import manifests
+from akelb_mocks.bigip import MockBigIP
+from akelb_mocks.clusters import ApiServer, fetch_servers, start_clusters
+from akelb_mocks.controllers import start_controller, write_config
+from akelb_mocks.kube_client import ApiError
+from akelb_mocks.processes import Process
+from akelb_mocks.tools import Progress, ToolError
+
+T = TypeVar("T")
+
+CLUSTERS = ("cluster-a", "cluster-b")
+NODES = ("node-1", "node-2")  # the same in both clusters, so that one manifest suits both
+PATIENCE = 60.0
+
+
+@dataclass(frozen=True)
+class Cluster:
+    server: ApiServer
+    config: Path
+    controller: Process
+
+    @property
+    def name(self) -> str:
+        return self.server.name
+
+
+@dataclass(frozen=True)
+class Stage:
+    directory: Path
+    mock: MockBigIP
+    a: Cluster
+    b: Cluster
+
+    @property
+    def clusters(self) -> tuple[Cluster, Cluster]:
+        return self.a, self.b
+
+    def wait_for(self, what: str, look: Callable[[], T | None], timeout: float = PATIENCE) -> T:
+        """The first true value of `look`. Raises ToolError, with the controllers' logs, if none comes."""
+        deadline = time.monotonic() + timeout
+        while not (seen := look()):
+            self._require_controllers()
+            if time.monotonic() > deadline:
+                logs = "\n".join(cluster.controller.tail() for cluster in self.clusters)
+                raise ToolError(f"waited {timeout:g} s in vain for {what}.\n{logs}")
+            time.sleep(0.1)
+        return seen
+
+    def hold(self) -> NoReturn:
+        """Until a signal comes, or a controller dies."""
+        while True:
+            self._require_controllers()
+            time.sleep(0.5)
+
+    def _require_controllers(self) -> None:
+        for cluster in self.clusters:
+            cluster.controller.require_running()
+
+
+@contextlib.contextmanager
+def open_stage(progress: Progress) -> Iterator[Stage]:
+    fetch_servers(progress)
+    with contextlib.ExitStack() as stack:
+        directory = stack.enter_context(_scratch_directory())
+        servers = stack.enter_context(start_clusters(directory, CLUSTERS, progress))
+        progress("Starting the mock BIG-IP, and `akelb run` for each cluster")
+        mock = stack.enter_context(MockBigIP(directory / "bigip"))
+        mock.device.log_limit = 0  # it may run for days
+        clusters = []
+        for number, server in enumerate(servers, 1):
+            for host, name in enumerate(NODES, 1):
+                server.create(manifests.node(name, f"10.0.{number}.{host}"))
+            config = write_config(
+                directory,
+                server,
+                mock,
+                poll_interval="500ms",
+                settle_time="1s",
+                leader_election={"namespace": "default"},  # even if the demo itself runs in a pod
+            )
+            controller = start_controller(config)
+            stack.callback(controller.stop, grace=0)  # the device that it would log out of goes too
+            clusters.append(Cluster(server, config, controller))
+        yield Stage(directory, mock, *clusters)
+
+
+@contextlib.contextmanager
+def _scratch_directory() -> Iterator[Path]:
+    """It stays after a failure, for the logs."""
+    directory = Path(tempfile.mkdtemp(prefix="akelb-demo-"))
+    failed = False
+    try:
+        yield directory
+    except (ToolError, ApiError, requests.RequestException) as error:
+        failed = True
+        raise ToolError(f"{error}\nThe logs are kept in {directory}") from error
+    finally:
+        if not failed:
+            shutil.rmtree(directory, ignore_errors=True)

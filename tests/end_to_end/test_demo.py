@@ -1,0 +1,110 @@
+"""`akelb demo`, as a newcomer runs it."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from akelb_mocks.controllers import AKELB
+from akelb_mocks.processes import Process
+from tests.support import eventually, tool
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    (tmp_path / "scratch").mkdir()
+    return tmp_path / "scratch"
+
+
+@pytest.fixture
+def demo(tmp_path, scratch):
+    for name in ("etcd", "kube-apiserver", "kubectl"):
+        tool(name)
+    with contextlib.ExitStack() as stack:
+        yield lambda *options: stack.enter_context(
+            Process([*AKELB, "demo", *options], tmp_path / "output", env={"TMPDIR": str(scratch)})
+        )
+
+
+def processes(scratch):
+    """The command line of the demo and each of its descendants, by id. They all inherit its TMPDIR."""
+    found = {}
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if f"TMPDIR={scratch}".encode() in (entry / "environ").read_bytes().split(b"\0"):
+                found[int(entry.name)] = (entry / "cmdline").read_text()
+    return found
+
+
+def assert_ends(process, scratch, status):
+    assert process.wait(120) == status, process.output()
+    assert "Traceback" not in process.output()
+    assert processes(scratch) == {}
+
+
+def test_the_demo_shows_the_pool_at_each_step_and_leaves_nothing(demo, scratch):
+    process = demo()
+    assert_ends(process, scratch, 0)
+    steps = re.split(r"^\d\. ", process.output(), flags=re.M)[1:]
+    assert [re.findall(r":80 +cluster-(\w) +(\w+) +(\d+)%", step) for step in steps] == [
+        [("a", "enabled", "50")] * 2,
+        [("a", "enabled", "25")] * 2 + [("b", "enabled", "25")] * 2,
+        [("a", "draining", "0")] * 2 + [("b", "enabled", "50")] * 2,
+        [("b", "enabled", "50")] * 2,
+        [],
+    ]
+    assert len(set(re.findall(r"203\.0\.113\.\d+", process.output()))) == 1
+    assert list(scratch.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("ending", "moment"), [(signal.SIGINT, "2. cluster-b joins"), (signal.SIGTERM, "Starting Kubernetes")]
+)
+def test_a_signal_in_the_middle_leaves_nothing(demo, scratch, ending, moment):
+    process = demo()
+    process.wait_until(lambda: moment in process.output() and len(processes(scratch)) > 3)
+    os.kill(process.pid, ending)
+    assert_ends(process, scratch, 130)
+    assert "Interrupted." in process.output()
+    assert list(scratch.iterdir()) == []
+
+
+def test_the_lines_that_keep_prints_work_as_typed(demo, scratch, tmp_path):
+    process = demo("--keep")
+    process.wait_until(lambda: "Press Ctrl-C here" in process.output())
+    lines = re.findall(r"^    (\S.*)", process.output(), flags=re.M)
+    env = {"PATH": os.defpath, "HOME": str(tmp_path), "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+    shell = subprocess.run(
+        ["sh", "-ec", "\n".join(lines)], env=env, capture_output=True, text=True, timeout=120
+    )
+    assert shell.returncode == 0, shell.stderr
+    before, after = shell.stdout.split("service/shop condition met")
+    assert ("cluster-b" in before, "default/shop" in before, "default/shop" in after) == (True, False, True)
+
+    os.kill(process.pid, signal.SIGINT)
+    assert_ends(process, scratch, 0)
+    assert list(scratch.iterdir()) == []
+
+
+def test_a_controller_that_dies_ends_the_demo_with_its_log(demo, scratch):
+    process = demo()
+    process.wait_until(lambda: "2. cluster-b joins" in process.output())
+    (pid,) = eventually(lambda: [p for p, line in processes(scratch).items() if "cluster-a.yaml" in line])
+    os.kill(pid, signal.SIGKILL)
+    assert_ends(process, scratch, 1)
+    (log,) = scratch.glob("*/cluster-a.log")
+    assert "the demo failed: the controller of cluster-a exited with status -9" in process.output()
+    assert log.read_text().splitlines()[-1] in process.output()
+
+
+def test_without_the_extra_the_demo_says_how_to_install_it():
+    script = "import sys; sys.modules['trustme'] = None; from akelb.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-c", script, "demo"], capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (1, "")
+    assert line.endswith('pip install ".[mock]"')
