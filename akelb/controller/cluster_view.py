@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable
 
 from akelb.config import Config
-from akelb.controller.objects import has_finalizer, published, ref_of, shown_report, version
+from akelb.controller.objects import has_finalizer, published, ref_of, shown_report, uid, version
 from akelb.model import Key, Kind, Object, Ref, Terms, Wanted
 from akelb.wanted import endpoints, service
 from akelb.wanted.endpoints import Endpoints
@@ -28,6 +28,7 @@ class ClusterView:
         self._objects: dict[Ref, Object] = {}
         self._concerned: dict[Ref, None] = {}  # those that akelb has, or had, to do with
         self._ahead: set[Ref] = set()  # cached from a reply, which the watch has not caught up with
+        self._ended: dict[Ref, str] = {}  # the UIDs of those deleted since the last listing
         self._publishers: dict[str, Ref] = {}
         self._nodes: dict[str, Node] = {}
         self._slices: dict[Ref, dict[str, Endpoints]] = {}  # by Service, then by slice
@@ -62,13 +63,19 @@ class ClusterView:
             nodes, ready = tuple(self._nodes.values()), self._endpoints(ref)
         return service.wanted_service(obj, self._config, nodes, ready, last_good)
 
-    def learn(self, ref: Ref, obj: Object | None) -> None:
+    def learn(self, ref: Ref, obj: Object) -> None:
         """Takes in the API server's reply to a request, which may be ahead of the watch."""
         with self._lock:
-            if obj is None:
-                self._store(ref, None)
-            elif not self._has_seen(ref, obj):
+            if not self._has_seen(ref, obj):
                 self._store(ref, obj)
+                self._ahead.add(ref)
+
+    def learn_gone(self, ref: Ref, obj: Object) -> None:
+        """A reply says that `obj` is no more. The watch may have brought a successor already."""
+        with self._lock:
+            if (cached := self._objects.get(ref)) and uid(cached) == uid(obj):
+                self._store(ref, None)
+                self._ended[ref] = uid(obj)
                 self._ahead.add(ref)
 
     # The Sink of the watches.
@@ -83,7 +90,8 @@ class ClusterView:
                 # A listing that began before our last write is behind it, but only one can be.
                 if not (ref in self._ahead and self._has_seen(ref, obj)):
                     changed += self._set(ref, obj)
-                self._ahead.discard(ref)
+            self._ahead = {ref for ref in self._ahead if ref.kind != kind}
+            self._ended = {ref: each for ref, each in self._ended.items() if ref.kind != kind}
             self._listed.add(kind)
             changed = self.refs() if kind == "Node" and changed else changed
         self._notify(changed, False)
@@ -91,14 +99,21 @@ class ClusterView:
     def update(self, kind: Kind, obj: Object) -> None:
         ref = ref_of(kind, obj)
         with self._lock:
-            if ref in self._ahead and self._has_seen(ref, obj):
+            if ref in self._ahead and self._has_seen(ref, obj) and obj != self._objects.get(ref):
                 return
             self._ahead.discard(ref)
             self._deliver(ref, obj)
 
     def remove(self, kind: Kind, obj: Object) -> None:
+        ref = ref_of(kind, obj)
         with self._lock:
-            self._deliver(ref_of(kind, obj), None)
+            cached = self._objects.get(ref)
+            if cached is not None and ref in self._ahead and uid(cached) != uid(obj):
+                return
+            if cached is not None:
+                self._ended[ref] = uid(obj)
+            self._deliver(ref, None)
+            self._ahead.discard(ref)
 
     def _deliver(self, ref: Ref, obj: Object | None) -> None:
         if changed := self._set(ref, obj):
@@ -163,5 +178,7 @@ class ClusterView:
             self._concerned.pop(ref, None)
 
     def _has_seen(self, ref: Ref, obj: Object) -> bool:
+        if self._ended.get(ref) == uid(obj):
+            return True
         cached = self._objects.get(ref)
         return cached is not None and version(cached) >= version(obj)

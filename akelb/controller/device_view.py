@@ -68,6 +68,10 @@ class DeviceView:
             found = {key_id: self._found[key_id] for key_id in ids if key_id in self._found}
         return [balancer for balancer in held if isinstance(balancer, Balancer)], found
 
+    def interested(self, ids: Collection[str]) -> list[Ref]:
+        with self._lock:
+            return [ref for ref, interests in self._interests.items() if not interests.isdisjoint(ids)]
+
     def forget(self, ref: Ref) -> None:
         with self._lock:
             self._interests.pop(ref, None)

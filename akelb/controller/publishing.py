@@ -34,7 +34,8 @@ CONTESTED = Report(
 @dataclass
 class _Memory:
     uid: str
-    told: set[Report] | None = None
+    told: set[Report] = field(default_factory=set)
+    shown: bool = False  # by this process
     written: tuple[str, ...] = ()
     rewrites: list[float] = field(default_factory=list)
 
@@ -84,8 +85,9 @@ class Publisher:
         if publishing and self._contested(memory, plan):
             publishing, plan = False, Plan(report=CONTESTED, finalizer=plan.finalizer)
         reports = [*filter(None, [plan.report]), *plan.warnings]
-        if memory.told is None:
-            memory.told = {report for report in reports if _was_told(ref, obj, report, publishing)}
+        if not memory.shown:
+            memory.told |= {report for report in reports if _was_told(ref, obj, report, publishing)}
+            memory.shown = True
         if publishing or needs_condition(ref, obj, plan):
             obj = self._cluster.set_status(ref, obj, plan.addresses if publishing else None, condition(plan))
             self._view.learn(ref, obj)
@@ -104,8 +106,8 @@ class Publisher:
     def tell(self, ref: Ref, obj: Object, report: Report) -> None:
         """Records an Event, unless it was the last thing said."""
         memory = self._recall(ref, obj)
-        if report not in (memory.told or ()):
-            memory.told = {*(memory.told or ()), report}
+        if report not in memory.told:
+            memory.told.add(report)
             write = log.info if report.routine else log.warning
             write("reported", object=str(ref), reason=report.reason, message=report.message)
             self._cluster.record_event(ref, uid(obj), report)
@@ -124,7 +126,10 @@ class Publisher:
 
     def _set_finalizer(self, ref: Ref, obj: Object, present: bool) -> Object | None:
         changed = self._cluster.set_finalizer(ref, obj, present)
-        self._view.learn(ref, changed)
+        if changed is None:
+            self._view.learn_gone(ref, obj)
+        else:
+            self._view.learn(ref, changed)
         log.info("finalizer_added" if present else "finalizer_released", object=str(ref))
         return changed
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from akelb.changes import Commit, Plan
 from akelb.controller.cluster_view import ClusterView
 from akelb.controller.deciding import Decider
 from akelb.controller.device_view import DeviceView
-from akelb.controller.objects import has_finalizer, is_deleting, published
+from akelb.controller.objects import has_finalizer, is_deleting, published, shown_report
 from akelb.controller.publishing import Publisher
 from akelb.controller.syncing import Syncer
 from akelb.errors import AkelbError, Conflict, NotLeader, Unavailable
@@ -29,6 +30,7 @@ MEMBER_WRITES = 256  # in one commit, unless a single listener needs more
 PATIENCE = 6  # conflicts in a row before the user hears of them
 LONGEST_BACKOFF = 30.0
 WANTS_ADDRESS = ("AddressConflict", "AddressInUse", "PoolExhausted")
+RANDOM_PART = re.compile(r"[0-9a-f]{6,}")  # of a name on the device, which differs from try to try
 
 
 class Step(NamedTuple):
@@ -115,8 +117,7 @@ class Reconciler:
         """Plans from the caches, then checks the facts on which that would be hard to take back."""
         obj = self._cluster_view.get(ref)
         if obj is None and self._device_view.holds(ref):
-            obj = self._cluster.get(ref)
-            self._cluster_view.learn(ref, obj)
+            obj = self._fetch(ref)
         with _from_device():
             self._syncer.require_device()
             plan = self._decider.plan(ref, obj)
@@ -130,13 +131,22 @@ class Reconciler:
                 return obj, plan
             return obj, self._decider.plan(ref, obj)
 
+    def _fetch(self, ref: Ref) -> Object | None:
+        cached = self._cluster_view.get(ref)
+        obj = self._cluster.get(ref)
+        if obj is not None:
+            self._cluster_view.learn(ref, obj)
+        elif cached is not None:
+            self._cluster_view.learn_gone(ref, cached)
+        return obj
+
     def _commit(self, steps: list[Step], again: dict[Ref, float | None]) -> None:
         commits = [step.commit for step in steps]
         try:
             results = self._device.apply(commits)
         except NotLeader:
             raise
-        except AkelbError as error:
+        except Exception as error:
             self._commit_failed(steps, error, again)
             return
         for (ref, commit), result in zip(steps, results, strict=True):
@@ -150,7 +160,7 @@ class Reconciler:
             with self._guarding(ref, again):
                 self._advance(ref, again)
 
-    def _commit_failed(self, steps: list[Step], error: AkelbError, again: dict[Ref, float | None]) -> None:
+    def _commit_failed(self, steps: list[Step], error: Exception, again: dict[Ref, float | None]) -> None:
         if len(steps) > 1 and not isinstance(error, Unavailable):
             self._alone.update(step.ref for step in steps)
             self.outcomes["split"] += 1
@@ -159,8 +169,8 @@ class Reconciler:
             return
         for ref, commit in steps:
             self._device_view.doubt(ref, commit.ids)
-            with self._guarding(ref, again):
-                raise DeviceTrouble(error)
+            with self._guarding(ref, again), _from_device():
+                raise error
 
     @contextmanager
     def _guarding(self, ref: Ref, again: dict[Ref, float | None]) -> Iterator[None]:
@@ -176,7 +186,7 @@ class Reconciler:
         except Conflict:
             again[ref] = self._failed(ref, "outdated")
             with self._guarding(ref, again):
-                self._cluster_view.learn(ref, self._cluster.get(ref))
+                self._fetch(ref)
         except AkelbError as error:
             again[ref] = self._failed(ref, "kubernetes")
             log.warning("kubernetes_error", object=str(ref), error=str(error))
@@ -191,12 +201,18 @@ class Reconciler:
         elif obj is None:
             log.warning("device_error", object=str(ref), error=str(error))
         elif not isinstance(error, Unavailable):
-            report = Report(False, "DeviceRejected", f"the device refused a change: {error}")
-            self._publisher.show(ref, obj, Plan(report=report))
-        elif error is not self._syncer.error:
+            self._show_trouble(ref, obj, "DeviceRejected", f"the device refused a change: {error}")
+        elif self._syncer.error is None:
             self._publisher.tell(ref, obj, Report(False, "DeviceUnavailable", str(error)))
         elif self._is_waiting(ref, obj):  # the others serve on, and have nothing to hear
-            self._publisher.show(ref, obj, Plan(report=Report(False, "DeviceUnavailable", str(error))))
+            self._show_trouble(ref, obj, "DeviceUnavailable", str(error))
+
+    def _show_trouble(self, ref: Ref, obj: Object, reason: str, message: str) -> None:
+        """A retry that fails in the same way is no news."""
+        shown = shown_report(obj)
+        if shown and RANDOM_PART.sub("", shown.message) == RANDOM_PART.sub("", message):
+            message = shown.message
+        self._publisher.show(ref, obj, Plan(report=Report(False, reason, message)))
 
     def _is_waiting(self, ref: Ref, obj: Object) -> bool:
         if is_deleting(obj) or self._cluster_view.why_unclaimed(ref, obj):

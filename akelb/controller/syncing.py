@@ -11,7 +11,7 @@ from akelb.changes import Commit
 from akelb.config import Config
 from akelb.controller.cluster_view import ClusterView
 from akelb.controller.deciding import Decider
-from akelb.controller.device_view import DeviceView
+from akelb.controller.device_view import DeviceView, holder
 from akelb.controller.workqueue import WorkQueue
 from akelb.errors import AkelbError, NotLeader, Unavailable
 from akelb.model import Ref
@@ -95,6 +95,12 @@ class Syncer:
             c.before and c.before.claims.keys() - (c.after.claims if c.after else {}).keys() for c in commits
         ):
             self._queue.add(sorted(self._awaiting_address))
+        # An object that was refused a shared name waits for its holder to go.
+        self._queue.add(
+            self._view.interested(
+                {key_id for c in commits if _vacates(c, self._config.cluster) for key_id in c.ids}
+            )
+        )
         self._device.release(commits, self._view.balancers())
 
     def await_address(self, ref: Ref, waiting: bool) -> None:
@@ -143,3 +149,9 @@ class Syncer:
         self._queue.add(lost, urgent=True)
         self._rebuilding, self.error = False, None
         self._queue.add([*self._cluster_view.refs(), *self._view.holders()])
+
+
+def _vacates(commit: Commit, cluster: str) -> bool:
+    if commit.before is None:
+        return False
+    return commit.after is None or len(commit.ids) > 1 or holder(commit.after, cluster) is None
