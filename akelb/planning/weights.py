@@ -112,10 +112,15 @@ def _next_sum(record: Record, cluster: str, goals: Mapping[str, int], current: M
     floor = goal
     for canary, ceiling in ceilings.items():
         share = Fraction(current[canary], others + now)
-        both_too_high = cluster in ceilings and share > ceiling and current[canary] > goals[canary]
-        if canary != cluster and not both_too_high:
+        if canary == cluster:
+            continue
+        if cluster in ceilings and share > ceiling and current[canary] > goals[canary]:
+            # That one cannot come down without lifting this one: dip just below the percent, to make room.
+            dip = ceilings[cluster] - 2 * slack
+            floor = max(floor, math.floor(others * dip / (1 - dip)))
+        else:
             floor = max(floor, math.ceil(current[canary] / max(ceiling, share)) - others)
-    return floor
+    return min(floor, now)
 
 
 def _spread(members: list[Member], total: int, group: int) -> dict[str, tuple[int, int]]:
