@@ -91,6 +91,7 @@ class Claims:
             if after is None or address not in after.claims:
                 self._virtual.pop(address, None)
                 if address in self._borrowed:
+                    self._borrowed.discard(address)
                     self._virtual_stale = True
         for address in after.claims if after else ():
             assert after is not None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import random
 import threading
 import time
@@ -60,7 +61,22 @@ class Reply(NamedTuple):
     def message(self) -> str:
         if self.body is None:
             return "a reply that is not JSON"
-        return " ".join(str(self.body.get("message", "no message")).split())[:500]
+        return one_line(self.body.get("message", "no message"))
+
+    def without(self, *secrets: str) -> Reply:
+        """An error may quote the request."""
+        if self.body is None or "message" not in self.body:
+            return self
+        message = str(self.body["message"])
+        for secret in secrets:
+            message = message.replace(secret, "***")
+        return Reply(self.status, self.body | {"message": message})
+
+
+def one_line(value: object) -> str:
+    """The device's words, fit for a log, a terminal or an Event."""
+    text = " ".join(str(value).split())[:500]
+    return "".join(filter(str.isprintable, text))
 
 
 class Transport:
@@ -108,7 +124,7 @@ class Transport:
                 self._env.on_request(method, status, self._env.clock() - started)
         try:
             parsed = response.json() if response.content or method != "DELETE" else {}
-        except ValueError:
+        except (ValueError, RecursionError):
             parsed = None
         return Reply(response.status_code, parsed if isinstance(parsed, dict) else None)
 
@@ -126,6 +142,8 @@ class Transport:
             )
         if getattr(cause, "library", None) == "X509":
             return AccessDenied(f"bigip.ca_file: {self._config.ca_file} holds no PEM certificate")
+        if self._config.ca_file and not os.access(self._config.ca_file, os.R_OK):
+            return AccessDenied(f"bigip.ca_file: {self._config.ca_file} cannot be read")
         if isinstance(error, requests.Timeout) or isinstance(cause, TimeoutError):
             return Unavailable(f"{url} did not answer within {self._config.timeout:g}s")
         return Unavailable(f"cannot reach {url}: {getattr(cause, 'strerror', None) or type(cause).__name__}")

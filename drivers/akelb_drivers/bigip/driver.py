@@ -15,7 +15,7 @@ from akelb_drivers.bigip.claims import Claims
 from akelb_drivers.bigip.connection import Environment
 from akelb_drivers.bigip.failover import Pair
 from akelb_drivers.bigip.listeners import Listeners
-from akelb_drivers.bigip.names import PASS_PREFIX, Names
+from akelb_drivers.bigip.names import PASS_PREFIX, REGISTRATION_PREFIX, Names
 from akelb_drivers.bigip.reading import Reader
 from akelb_drivers.bigip.registry import Registry
 from akelb_drivers.bigip.supports import Supports, needs
@@ -58,8 +58,8 @@ class BigIP:
     def versions(self) -> Versions:
         unit = self.pair.elect()
         index = self.parts.reader.read_index()
-        passes = frozenset(name for name in index.names if name.startswith(PASS_PREFIX))
-        return Versions(index.versions(), passes, unit.url)
+        marks = frozenset(name for name in index.names if name.startswith((PASS_PREFIX, REGISTRATION_PREFIX)))
+        return Versions(index.versions(), marks, unit.url)
 
     def observe(self, ids: Collection[str]) -> Found:
         return self.parts.reader.observe(ids)
@@ -67,6 +67,7 @@ class BigIP:
     def observe_all(self) -> Found:
         survey = self.parts.reader.survey()
         self.parts.sweeper.note(survey)
+        self.parts.registry.note(survey)
         return survey.found
 
     def claims(self, *, fresh: bool = False) -> Mapping[str, Claim]:
@@ -79,7 +80,7 @@ class BigIP:
         return self.parts.registry.register(cluster, uid)
 
     def is_admitted(self, versions: Versions) -> bool:
-        return self.parts.registry.own_pass in versions.admitted
+        return self.parts.registry.is_admitted(versions.admitted)
 
     def cost(self, commit: Commit) -> int:
         bookkeeping = 1 if commit.only_adds_members else 3
@@ -100,6 +101,7 @@ class BigIP:
         self.parts.supports.release(unused)
 
     def sweep(self) -> None:
+        self.parts.registry.undo_edits()
         self.parts.sweeper.sweep()
 
     def maintain(self, *, flush: bool = False) -> Upkeep:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from akelb.errors import Unavailable
 from akelb.model import Drift, Frontend, Listener, Member, Socket
 from akelb_drivers.bigip.connection import Json
 from akelb_drivers.bigip.members import member_changes, member_path, new_member, read_member
@@ -50,7 +51,9 @@ def combine(pool: Pool | None, virtual: Virtual | None) -> Listener | None:
 
 
 def subitems(item: Json, name: str) -> list[Json]:
-    return item.get(f"{name}Reference", {}).get("items") or []
+    if f"{name}Reference" not in item:  # it is there even when empty
+        raise Unavailable(f"the device shows {item['fullPath']} without its {name}")
+    return list(item[f"{name}Reference"].get("items", ()))
 
 
 def profile_paths(virtual: Json) -> list[str]:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import re
 import threading
 
 import structlog
 
 from akelb.config import BigIPConfig
 from akelb.errors import AccessDenied, AkelbError, ConfigError, Unavailable
-from akelb_drivers.bigip.connection import Environment, Reply, Transport, interpret
+from akelb_drivers.bigip.connection import Environment, Reply, Transport
 
 log = structlog.get_logger()
 
 Headers = dict[str, str]
 
 TOKEN_HEADER = "X-F5-Auth-Token"
+USUAL_LIFE, TOKEN_LIVES = 1200, range(1, 36_001)  # seconds
 RENEW_AT = 0.8  # of a token's life
 BASIC_SPELL = 300.0  # how long to do without a token while the account has too many
 WRONG_PASSWORD_PAUSE = 3600.0  # devices lock an account after a few failures
@@ -73,20 +75,21 @@ class Login:
             log.warning("token_cap_reached", url=self._url, username=config.username)
             secret = base64.b64encode(f"{config.username}:{password}".encode()).decode()
             return {"Authorization": f"Basic {secret}"}, BASIC_SPELL
+        message = reply.without(password).message
         if reply.status == 401 and not is_stray(reply):
             why = (
-                f"{self._url} refused the login of {config.username!r} ({reply.message.rstrip('.')}): "
+                f"{self._url} refused the login of {config.username!r} ({message.rstrip('.')}): "
                 "check bigip.username, bigip.password_file and bigip.login_provider"
             )
             self._refused = (password, self._clock() + WRONG_PASSWORD_PAUSE, why)
             raise AccessDenied(why)
         if reply.status != 200:
-            raise Unavailable(f"{self._url} answered the login with {reply.status}: {reply.message}")
-        try:
-            token = interpret(self._url, reply)["token"]
-            return {TOKEN_HEADER: str(token["token"])}, float(token.get("timeout", 1200)) * RENEW_AT
-        except (KeyError, TypeError, ValueError):
-            raise Unavailable(f"{self._url} answered the login without a token: is it a BIG-IP?") from None
+            raise Unavailable(f"{self._url} answered the login with {reply.status}: {message}")
+        match reply.body:
+            case {"token": {"token": str(token), **rest}} if re.fullmatch(r"[\w-]+", token, re.ASCII):
+                life = rest.get("timeout", USUAL_LIFE)
+                return {TOKEN_HEADER: token}, (life if life in TOKEN_LIVES else USUAL_LIFE) * RENEW_AT
+        raise Unavailable(f"{self._url} answered the login without a token: is it a BIG-IP?")
 
     def _revoke(self, headers: Headers) -> None:
         if token := headers.get(TOKEN_HEADER):

@@ -23,6 +23,7 @@ from akelb_drivers.bigip.names import (
     GUARD,
     POOLS,
     RECORD,
+    REGISTRATION_PREFIX,
     VIRTUAL_ADDRESSES,
     VIRTUALS,
     guard_name,
@@ -71,6 +72,7 @@ class Survey:
     pools: dict[str, Pool] = field(default_factory=dict)
     virtuals: dict[str, Virtual] = field(default_factory=dict)
     addresses: dict[str, Json] = field(default_factory=dict)
+    registrations: dict[str, dict[str, str]] = field(default_factory=dict)  # their rows, by name
     groups: frozenset[str] = frozenset()  # empty unless the whole partition was read
 
 
@@ -103,20 +105,20 @@ class Reader:
 
     def survey(self) -> Survey:
         unit, partition = self._pair.active, self._names.partition
-        groups = {
-            record[1]: records.decode(group)
-            for group in unit.items(DATA_GROUPS, partition=partition, page=GROUP_PAGE)
-            if (record := RECORD.fullmatch(group["name"]))
-        }
-        survey = Survey(groups=self._whole_index().names)
+        survey, groups = Survey(), {}
+        for group in unit.items(DATA_GROUPS, partition=partition, page=GROUP_PAGE):
+            if record := RECORD.fullmatch(group["name"]):
+                groups[record[1]] = records.decode(group)
+            elif group["name"].startswith(REGISTRATION_PREFIX):
+                survey.registrations[group["name"]] = records.rows_of(group)
+        survey.groups = self._whole_index().names
         self._claims.load_others(self._listeners.supports.load())
         survey.addresses = self._claims.load_virtual_addresses()
         self._survey_listeners(survey, [each for each in groups.values() if isinstance(each, Stored)])
         for key_id, stored in groups.items():
             survey.found[key_id] = self._assemble(stored, survey) if isinstance(stored, Stored) else stored
-        survey.found |= self.observe(
-            sorted(self.index.records.keys() - groups.keys())
-        )  # missed between pages
+        newer = self.index.records.keys() - groups.keys()
+        survey.found |= self.observe(sorted(newer))
         return survey
 
     def sockets_of(self, instance: str) -> set[Socket]:
@@ -143,7 +145,8 @@ class Reader:
         """Whatever the survey lacks is read by name."""
         record = stored.record
         listeners: dict[Socket, Listener] = {}
-        for socket in stored.sockets:
+        # A record with clusters in it lacks listeners only where somebody has deleted that row.
+        for socket in stored.sockets or sorted(self.sockets_of(record.instance) if record.staying else ()):
             name = listener_name(record.instance, socket)
             pool = survey.pools.get(name) or self._read(POOLS, name, socket, self._listeners.read_pool)
             virtual = survey.virtuals.get(name) or self._read(

@@ -8,7 +8,9 @@ kept as they are; a later `format` is not read at all.
 from __future__ import annotations
 
 import base64
+import ipaddress
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -96,11 +98,21 @@ def decode(group: Json) -> Stored | Unreadable:
         return Unreadable(group["name"], problem)
     try:
         stored = _decode(rows)
-        if record_name(stored.record.key) == group["name"]:
+        if record_name(stored.record.key) == group["name"] and _is_sound(stored):
             return stored
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
         pass
     return Unreadable(group["name"], "its rows make no sense: somebody has edited it")
+
+
+def _is_sound(stored: Stored) -> bool:
+    """The plain rows invite edits, and end up in names and URLs."""
+    addresses = {*stored.record.all_addresses, *(socket.address for socket in stored.sockets)}
+    return bool(
+        re.fullmatch(r"[0-9a-f]{1,32}", stored.token)
+        and re.fullmatch(r"akelb_[a-z0-9_.-]{1,80}", stored.record.instance)
+        and all(str(ipaddress.ip_address(address)) == address for address in addresses)
+    )
 
 
 def _decode(rows: dict[str, str]) -> Stored:
@@ -214,6 +226,8 @@ def _list(data: str) -> tuple[str, ...]:
 
 def _port(text: str) -> Port:
     number, protocol = text.split("/")
+    if protocol not in ("TCP", "UDP", "SCTP"):
+        raise ValueError(text)
     return Port(protocol, int(number))
 
 

@@ -18,11 +18,13 @@ from akelb_drivers.bigip import records
 from akelb_drivers.bigip.connection import Environment, Refusal
 from akelb_drivers.bigip.failover import Pair
 from akelb_drivers.bigip.names import DATA_GROUPS, PASS_PREFIX, REGISTRATION_PREFIX, Names
-from akelb_drivers.bigip.reading import Reader
+from akelb_drivers.bigip.reading import Reader, Survey
 from akelb_drivers.bigip.transactions import prove, transact
 from akelb_drivers.bigip.unit import Command
 
 log = structlog.get_logger()
+
+_STANDING = ("format", "uid", "state", "pass")
 
 
 class Registry:
@@ -33,6 +35,8 @@ class Registry:
         self._reader = reader
         self._cluster = ""  # empty for an operator's command
         self._proven: bool | None = None
+        self._own_rows: dict[str, str] = {}  # as `register` left them, while this cluster is admitted
+        self._edited: dict[str, str] | None = None  # as the last survey found them, if that differs
         self.own_pass = ""
 
     def all(self) -> dict[str, Registration]:
@@ -50,7 +54,8 @@ class Registry:
             rows = {"format": str(records.FORMAT), "uid": uid, "state": "admitted", "pass": self._env.token()}
             rows["transactions"] = "proven" if self._prove() else "failed"
             groups = [(name, rows), (_pass_name(cluster, rows), None)]
-            self._transact([records.create_group(self._names, *group) for group in groups])
+            commands = [records.create_group(self._names, *group) for group in groups]
+            self._transact([*commands, *self._revoke(cluster, listed)])
         else:
             rows = self._rows(cluster)
             if rows.get("uid") == uid and rows.get("state") == "admitted":
@@ -60,7 +65,27 @@ class Registry:
         # One that is out keeps a pass that does not exist, and may read without it.
         self.own_pass = _pass_name(cluster, rows) if admitted else f"{PASS_PREFIX}{cluster}_none"
         self._reader.witness = self.own_pass if admitted else name
+        self._own_rows, self._edited = rows if admitted else {}, None
         return registration
+
+    def is_admitted(self, listed: frozenset[str]) -> bool:
+        return {self.own_pass, REGISTRATION_PREFIX + self._cluster} <= listed
+
+    def note(self, survey: Survey) -> None:
+        found = survey.registrations.get(REGISTRATION_PREFIX + self._cluster)
+        intact = found is None or all(found.get(row) == self._own_rows.get(row) for row in _STANDING)
+        self._edited = None if intact or not self._own_rows else found
+
+    def undo_edits(self) -> None:
+        """While the pass exists, nobody has evicted this cluster or taken its name."""
+        found, self._edited = self._edited, None
+        # An eviction is never undone, not even on a device where the touch below fails to stop it.
+        if found is not None and found.get("state") != "evicted":
+            rewrite = records.rewrite_group(
+                self._names, REGISTRATION_PREFIX + self._cluster, found | self._own_rows
+            )
+            with contextlib.suppress(Conflict):
+                self._transact([records.touch_group(self._names, self.own_pass), rewrite])
 
     def conditions(self, commits: Sequence[Commit]) -> Iterator[Command]:
         if self._cluster and any(self._standing(c.before) != self._standing(c.after) for c in commits):
@@ -70,16 +95,19 @@ class Registry:
         name = REGISTRATION_PREFIX + cluster
         listed = self._reader.read_index().names
         rows = self._rows(cluster) if name in listed else {"format": str(records.FORMAT)}
-        passes = sorted(each for each in listed if each.startswith(f"{PASS_PREFIX}{cluster}_"))
-        if rows.get("state") != "evicted" or passes:
+        revoke = self._revoke(cluster, listed)
+        if rows.get("state") != "evicted" or revoke:
             write = records.rewrite_group if name in listed else records.create_group
-            revoke = [records.delete_group(self._names, each) for each in passes]
             self._transact([write(self._names, name, rows | {"state": "evicted"}), *revoke])
 
     def admit(self, cluster: str) -> None:
         if self._rows(cluster).get("state") != "evicted":
             raise UsageError(f"{cluster} is not evicted")
         self._transact([records.delete_group(self._names, REGISTRATION_PREFIX + cluster)])
+
+    def _revoke(self, cluster: str, listed: frozenset[str]) -> list[Command]:
+        passes = sorted(name for name in listed if name.startswith(f"{PASS_PREFIX}{cluster}_"))
+        return [records.delete_group(self._names, name) for name in passes]
 
     def _mend(self, cluster: str, rows: dict[str, str], has_pass: bool) -> dict[str, str]:
         own_pass = _pass_name(cluster, rows)

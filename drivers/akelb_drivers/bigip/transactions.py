@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterable
 
 from akelb.errors import Conflict, Unavailable
-from akelb_drivers.bigip.connection import Environment, Refusal
+from akelb_drivers.bigip.connection import Environment, Refusal, one_line
 from akelb_drivers.bigip.failover import Pair
 from akelb_drivers.bigip.names import DATA_GROUPS, Names, proof_name
 from akelb_drivers.bigip.records import create_group
@@ -21,9 +21,9 @@ def transact(
     """Raises Refusal or Conflict where nothing changed, and Unavailable where that is unknown."""
     unit = pair.active
     opened = unit.write(Command("POST", "transaction", {}))
-    if "transId" not in opened:
+    number = str(opened.get("transId"))
+    if not (number.isascii() and number.isdecimal()):
         raise Unavailable(f"{unit.url} opened a transaction without an id")
-    number = str(opened["transId"])
     path = f"transaction/{number}"
     for command in commands:
         unit.write(command, number)  # a transaction that is left open expires
@@ -35,7 +35,7 @@ def transact(
             if state.get("state") == "COMPLETED":
                 return
             if state.get("state") == "FAILED":
-                raise Refusal(400, str(state.get("failureReason") or "the transaction failed"))
+                raise Refusal(400, one_line(state.get("failureReason") or "the transaction failed"))
             env.sleep(POLL_PAUSE)
             state = unit.get(path)
     finally:
@@ -54,15 +54,19 @@ def prove(pair: Pair, env: Environment, names: Names) -> str | None:
     touch = Command("PATCH", delete.path, {"description": "akelb"})
 
     def fails_whole(step: Command, spoil: Command) -> bool:
-        def interfere() -> None:
-            try:
-                pair.write(spoil)
-            except Refusal as refusal:
-                raise Conflict(f"the proof of transactions was disturbed: {refusal}") from None
+        spoilt = False
 
-        with contextlib.suppress(Refusal):
+        def interfere() -> None:
+            nonlocal spoilt
+            pair.write(spoil)
+            spoilt = True
+
+        try:
             transact(pair, env, [create_group(names, marker), step], interfere)
             return False
+        except Refusal as refusal:
+            if not spoilt:  # it failed for some other reason, which proves nothing
+                raise Conflict(f"the proof of transactions was disturbed: {refusal}") from None
         groups = pair.active.items(DATA_GROUPS, partition=names.partition, select="name")
         return all(group["name"] != marker for group in groups)
 

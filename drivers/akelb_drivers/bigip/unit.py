@@ -13,11 +13,14 @@ from akelb.config import BigIPConfig
 from akelb.errors import AccessDenied, Unavailable
 from akelb_drivers.bigip.connection import Environment, Json, Refusal, Reply, Transport, interpret
 from akelb_drivers.bigip.login import Login, is_stray
+from akelb_drivers.bigip.shapes import flaw, listing_flaw
 
 log = structlog.get_logger()
 
 ATTEMPTS = 3
 PAGE = 2000  # of small items
+SETBACKS = 20  # pages in a row that bring nothing new
+IDENTITY = ("name", "fullPath", "partition")
 
 
 class Command(NamedTuple):
@@ -35,48 +38,51 @@ class Unit:
 
     def find(self, path: str, query: Mapping[str, object] | None = None) -> Json | None:
         """None where the device says that it has no such object, which is not yet proof."""
-        target = f"{path}?{urlencode(query, safe='$,')}" if query else path
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(
-                lambda error: isinstance(error, Unavailable) and not isinstance(error, AccessDenied)
-            ),
-            stop=tenacity.stop_after_attempt(ATTEMPTS),
-            wait=lambda state: self._env.rng.uniform(0.05, 0.2) * 2**state.attempt_number,
-            sleep=self._env.sleep,
-            reraise=True,
-        )
-        try:
-            return retrying(lambda: interpret(self.url, self._send(Command("GET", target))))
-        except Refusal as refusal:
-            if refusal.missing:
-                return None
-            raise Unavailable(f"{self.url} refused to read {path}: {refusal}") from None
+        found = self._read(path, query)
+        if found is not None:
+            self._refuse(path, flaw(found, IDENTITY if "~" in path else ()))
+        return found
 
     def get(self, path: str, query: Mapping[str, object] | None = None) -> Json:
         """For what every device has."""
         found = self.find(path, query)
         if found is None:
-            raise Unavailable(f"{self.url} says that it has no {path}: it may be restarting")
+            raise self._lacks(path)
         return found
 
     def items(
         self, path: str, *, partition: str = "", select: str = "", expand: bool = False, page: int = PAGE
     ) -> Iterator[Json]:
-        """A page at a time. An item can be missed where another is deleted between two pages."""
-        query: dict[str, object] = {}
+        """Each item that exists throughout the read, once.
+
+        A deletion between two pages shifts the rest forward. So pages overlap, and one that does not
+        start with a known item is read again from further back.
+        """
+        query: dict[str, object] = {"$top": page}
         if partition:
             query["$filter"] = f"partition eq {partition}"
         if select:
             query["$select"] = select
         if expand:
             query["expandSubcollections"] = "true"
-        skip = 0
-        while True:
-            items = self.get(path, {**query, "$top": page, "$skip": skip}).get("items") or []
-            yield from items
-            if len(items) != page:
+        required = [key for key in select.split(",") if key in (*IDENTITY, "address")]
+        required = required or list(IDENTITY if partition else ["name"])
+        seen: set[tuple[str | None, ...]] = set()
+        skip = setbacks = 0
+        while setbacks < SETBACKS:
+            reply = self._page(path, query, required, skip)
+            items = {tuple(map(item.get, IDENTITY)): item for item in reply.get("items", ())}
+            if skip and next(iter(items), None) not in seen:
+                skip, setbacks = max(0, skip - page // 2), setbacks + 1
+                continue
+            fresh = [item for identity, item in items.items() if identity not in seen]
+            seen.update(items)
+            yield from fresh
+            count = len(reply.get("items", ()))
+            if count != page and "nextLink" not in reply:
                 return
-            skip += page
+            skip, setbacks = skip + max(0, count - 1), 0 if fresh else setbacks + 1
+        raise Unavailable(f"{self.url} does not get to the end of {path}")
 
     def write(self, command: Command, transaction: str = "") -> Json:
         status: int | None = None
@@ -95,6 +101,38 @@ class Unit:
                 **{key: value for key, value in fields.items() if value},
             )
         return interpret(self.url, reply)
+
+    def _refuse(self, path: str, problem: str | None) -> None:
+        if problem:
+            raise Unavailable(f"{self.url} answered a read of {path} with {problem}")
+
+    def _page(self, path: str, query: Mapping[str, object], required: list[str], skip: int) -> Json:
+        reply = self._read(path, {**query, "$skip": skip})
+        if reply is None:
+            raise self._lacks(path)
+        self._refuse(path, listing_flaw(reply, required, skip))
+        return reply
+
+    def _lacks(self, path: str) -> Unavailable:
+        return Unavailable(f"{self.url} says that it has no {path}: it may be restarting")
+
+    def _read(self, path: str, query: Mapping[str, object] | None) -> Json | None:
+        target = f"{path}?{urlencode(query, safe='$,')}" if query else path
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(
+                lambda error: isinstance(error, Unavailable) and not isinstance(error, AccessDenied)
+            ),
+            stop=tenacity.stop_after_attempt(ATTEMPTS),
+            wait=lambda state: self._env.rng.uniform(0.05, 0.2) * 2**state.attempt_number,
+            sleep=self._env.sleep,
+            reraise=True,
+        )
+        try:
+            return retrying(lambda: interpret(self.url, self._send(Command("GET", target))))
+        except Refusal as refusal:
+            if refusal.missing:
+                return None
+            raise Unavailable(f"{self.url} refused to read {path}: {refusal}") from None
 
     def _send(
         self,
@@ -116,4 +154,4 @@ class Unit:
                 self.login.refused(credentials)
         if is_stray(reply):
             raise Unavailable(f"{self.url} keeps losing good credentials: it may be overloaded")
-        return reply
+        return reply.without(*credentials.values())

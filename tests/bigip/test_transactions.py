@@ -1,0 +1,92 @@
+"""The guard, and the proof that it can be relied on."""
+
+from dataclasses import replace
+
+import pytest
+
+from akelb.changes import Commit
+from akelb.errors import Conflict
+from akelb.model import Member
+from akelb_mocks.bigip import Reply
+
+from .conftest import creation
+
+GROUPS = "ltm/data-group/internal"
+
+
+def with_members(balancer, members):
+    listeners = {socket: replace(each, members=members) for socket, each in balancer.listeners.items()}
+    return replace(balancer, listeners=listeners)
+
+
+@pytest.mark.parametrize("change", ["add", "edit", "delete"])
+def test_a_stale_commit_fails_whole_with_the_rest_of_its_batch(bench, change):
+    driver, peer = bench.driver(), bench.driver()
+    (old,) = driver.apply([creation()])
+    peer.apply([Commit(old, old, "a peer's change", announce=True)])
+    before = peer.observe_all()
+    (member,) = old.members("a")
+    after = {
+        "add": with_members(old, {member.address: member, "10.0.1.2": Member("10.0.1.2", "a")}),
+        "edit": with_members(old, {member.address: replace(member, ratio=5)}),
+        "delete": None,
+    }[change]
+    with pytest.raises(Conflict, match="akelb-guard_"):
+        driver.apply([creation("other", "203.0.113.8"), Commit(old, after, change)])
+    assert peer.observe_all() == before
+    assert len(bench.device.items("ltm/virtual-address")) == 1
+
+
+@pytest.mark.parametrize(
+    "quirk",
+    ["omit_empty_items", "async_commit", "failed_commit_answers_200", "transaction_checks_when_queued"],
+)
+def test_the_proof_passes_and_leaves_nothing(bench, quirk):
+    setattr(bench.device.quirks, quirk, True)
+    assert bench.driver().register("a", "uid").transactions
+    assert sorted(g["name"].split("_")[0] for g in bench.device.items(GROUPS)) == [
+        "akelb-cluster",
+        "akelb-pass",
+    ]
+
+
+def test_a_refusal_for_another_reason_proves_nothing(bench):
+    def refuse_queued_deletes(request):
+        if request.method == "DELETE" and "x-f5-rest-coordination-id" in request.headers:
+            raise Reply(404, {"message": "01020036:3: The requested object was not found."})
+
+    bench.device.quirks.transaction_ignores_missing_delete = True
+    bench.device.before_request.append(refuse_queued_deletes)
+    with pytest.raises(Conflict, match="disturbed"):
+        bench.driver().register("a", "uid")
+
+
+@pytest.mark.parametrize("quirk", ["transaction_not_atomic", "transaction_ignores_missing_delete"])
+def test_a_device_that_fails_the_proof_serves_private_vips_only(world, quirk):
+    setattr(world.device.quirks, quirk, True)
+    a = world.a
+    a.deploy("shared")
+    a.deploy("private", shared=False)
+    world.run()
+    assert (a.vips("shared"), a.condition("shared")["status"], a.reason("private")) == (
+        [],
+        "False",
+        "Serving",
+    )
+    assert "transaction" in a.condition("shared")["message"]
+
+    setattr(world.device.quirks, quirk, False)  # an upgrade
+    a.restart()
+    world.run()
+    assert a.reason("shared") == "Serving"
+
+
+def test_an_eviction_is_not_taken_for_an_edit(bench):
+    driver = bench.driver()
+    driver.register("a", "uid")
+    bench.device.patch(f"{GROUPS}/~akelb~akelb-cluster_a", {"records": [{"name": "format", "data": "1"}]})
+    driver.observe_all()
+    bench.driver().evict("a")
+    driver.sweep()
+    assert not driver.is_admitted(driver.versions())
+    assert driver.register("a", "uid").evicted
