@@ -44,5 +44,6 @@ def start_controller(config: Path) -> Process:
     return Process(
         [*AKELB, "run", "--config", str(config)],
         config.with_suffix(".log"),
+        env={"no_proxy": "*", "NO_PROXY": "*"},  # a proxy in the environment cannot reach these servers
         name=f"the controller of {config.stem}",
     )

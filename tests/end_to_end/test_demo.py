@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -22,12 +23,22 @@ def scratch(tmp_path):
 
 
 @pytest.fixture
-def demo(tmp_path, scratch):
+def behind_proxy():
+    """The environment of a company's machine, whose proxy cannot reach loopback."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        yield {"https_proxy": url, "HTTPS_PROXY": url, "no_proxy": "", "NO_PROXY": ""}
+
+
+@pytest.fixture
+def demo(tmp_path, scratch, behind_proxy):
+    env = {"TMPDIR": str(scratch), **behind_proxy}
     for name in ("etcd", "kube-apiserver", "kubectl"):
         tool(name)
     with contextlib.ExitStack() as stack:
         yield lambda *options: stack.enter_context(
-            Process([*AKELB, "demo", *options], tmp_path / "output", env={"TMPDIR": str(scratch)})
+            Process([*AKELB, "demo", *options], tmp_path / "output", env=env)
         )
 
 
@@ -74,11 +85,11 @@ def test_a_signal_in_the_middle_leaves_nothing(demo, scratch, ending, moment):
     assert list(scratch.iterdir()) == []
 
 
-def test_the_lines_that_keep_prints_work_as_typed(demo, scratch, tmp_path):
+def test_the_lines_that_keep_prints_work_as_typed(demo, scratch, tmp_path, behind_proxy):
     process = demo("--keep")
     process.wait_until(lambda: "Press Ctrl-C here" in process.output())
     lines = re.findall(r"^    (\S.*)", process.output(), flags=re.M)
-    env = {"PATH": os.defpath, "HOME": str(tmp_path), "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+    env = {"PATH": os.defpath, "HOME": str(tmp_path), **behind_proxy}
     shell = subprocess.run(
         ["sh", "-ec", "\n".join(lines)], env=env, capture_output=True, text=True, timeout=120
     )

@@ -24,7 +24,7 @@ def objects(mock):
 def deploy(kubectl, server):
     """Returns the VIP."""
     for obj in (
-        manifests.service("web", annotations={"mclb": "true", "drain-timeout": "500ms"}),
+        manifests.service("web", annotations={"mclb": "true", "drain-timeout": "1s"}),
         manifests.endpoint_slice("web", endpoints=[("10.244.0.1", "node-1", True)]),
     ):
         kubectl(server, "create", "--validate=false", "-f", "-", stdin=json.dumps(obj))

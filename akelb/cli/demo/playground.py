@@ -31,6 +31,7 @@ It all keeps running. In another terminal, look around:
 
     cd {shlex.quote(str(stage.directory))}
     export PATH={programs}:"$PATH"
+    export no_proxy="127.0.0.1,$no_proxy"
     {a} get service {SERVICE}
     {status}
 
