@@ -42,7 +42,7 @@ def test_a_virtual_forwards_without_translating(world):
 QUIRKS = ["monitor_trailing_space", "omit_empty_items", "escape_text", "member_post_404"]
 HTTP = {
     "health-check-protocol": "http",
-    "health-check-path": "/up?deep=*",
+    "health-check-path": "/up?deep=a%20b",
     "health-check-transparent": "true",
 }
 

@@ -142,3 +142,10 @@ def test_a_commit_is_judged_by_its_state(bench, quirk):
     with pytest.raises(Conflict, match="already exists"):
         bench.driver().apply([creation()])
     assert len(bench.device.items("ltm/virtual")) == 1
+
+
+def test_route_domain_0_can_be_used_in_a_partition_with_another_default(bench):
+    bench.device.post("net/route-domain", {"name": "52", "id": 52})
+    bench.device.patch("auth/partition/akelb", {"defaultRouteDomain": 52})
+    (made,) = bench.driver(route_domain=0).apply([creation()])
+    assert bench.driver(route_domain=0).observe_all() == {made.record.key.id: made}

@@ -6,7 +6,8 @@ import pytest
 
 from akelb.changes import Commit
 from akelb.errors import Conflict
-from akelb.model import Member
+from akelb.model import Balancer, Member
+from akelb_drivers.bigip.names import record_name
 from akelb_mocks.bigip import Reply
 
 from .conftest import creation
@@ -90,3 +91,13 @@ def test_an_eviction_is_not_taken_for_an_edit(bench):
     driver.sweep()
     assert not driver.is_admitted(driver.versions())
     assert driver.register("a", "uid").evicted
+
+
+def test_a_view_of_a_deleted_record_cannot_overwrite_its_successor(bench):
+    driver, peer = bench.driver(), bench.driver()
+    (old,) = driver.apply([creation()])
+    bench.device.delete(f"{GROUPS}/~akelb~{record_name(old.record.key)}")
+    assert peer.observe_all() == {}
+    peer.apply([Commit(None, Balancer(old.record), "adopt")])
+    with pytest.raises(Conflict, match="akelb-guard_"):
+        driver.apply([Commit(old, None, "delete")])

@@ -59,7 +59,7 @@ class BigIP:
         unit = self.pair.elect()
         index = self.parts.reader.read_index()
         marks = frozenset(name for name in index.names if name.startswith((PASS_PREFIX, REGISTRATION_PREFIX)))
-        return Versions(index.versions(), marks, unit.url)
+        return Versions(index.versions(self.parts.reader.tokens), marks, unit.url)
 
     def observe(self, ids: Collection[str]) -> Found:
         return self.parts.reader.observe(ids)

@@ -87,8 +87,9 @@ class Login:
             raise Unavailable(f"{self._url} answered the login with {reply.status}: {message}")
         match reply.body:
             case {"token": {"token": str(token), **rest}} if re.fullmatch(r"[\w-]+", token, re.ASCII):
-                life = rest.get("timeout", USUAL_LIFE)
-                return {TOKEN_HEADER: token}, (life if life in TOKEN_LIVES else USUAL_LIFE) * RENEW_AT
+                told = rest.get("timeout")
+                life = told if isinstance(told, int) and told in TOKEN_LIVES else USUAL_LIFE
+                return {TOKEN_HEADER: token}, life * RENEW_AT
         raise Unavailable(f"{self._url} answered the login without a token: is it a BIG-IP?")
 
     def _revoke(self, headers: Headers) -> None:

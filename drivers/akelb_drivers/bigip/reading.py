@@ -7,7 +7,7 @@ and whatever is planned from it fails on the guard.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -59,8 +59,18 @@ class Index:
                 index.records[record[1]] = name
         return index
 
-    def versions(self) -> dict[str, str]:
-        return {key_id: " ".join(self.tokens.get(key_id, ())) for key_id in self.records}
+    def versions(self, known: Mapping[str, str]) -> dict[str, str]:
+        """A stray guard beside that of the `known` token is no change, however long it awaits the sweep."""
+        guards = {key_id: self.tokens.get(key_id, []) for key_id in self.records}
+        return {
+            key_id: token if (token := known.get(key_id, "")) in tokens else " ".join(tokens)
+            for key_id, tokens in guards.items()
+        }
+
+    def orphans(self, key_id: str) -> list[str]:
+        """The guards of a record that somebody has deleted."""
+        tokens = [] if key_id in self.records else self.tokens.get(key_id, [])
+        return [guard_name(key_id, token) for token in tokens]
 
 
 @dataclass
@@ -84,13 +94,17 @@ class Reader:
         self._claims = claims
         self.index = Index()
         self.written: dict[str, str] = {}  # names of records, by key id, that the index may not have yet
+        self.tokens: dict[str, str] = {}  # of the records as last read or written, by key id
         self.witness = ""  # a data group that every whole listing has
 
     def read_index(self) -> Index:
         names = frozenset(self._list_names(DATA_GROUPS))
         old, written, self.written = self.index, self.written, {}
         self.index = index = old if names == old.names else Index.of(names)
-        self._claims.records_gone({*old.records, *list(written)} - index.records.keys())
+        gone = {*old.records, *list(written)} - index.records.keys()
+        self._claims.records_gone(gone)
+        for key_id in gone:
+            self.tokens.pop(key_id, None)
         return index
 
     def observe(self, ids: Collection[str]) -> dict[str, Balancer | Unreadable]:
@@ -144,6 +158,7 @@ class Reader:
     def _assemble(self, stored: Stored, survey: Survey) -> Balancer:
         """Whatever the survey lacks is read by name."""
         record = stored.record
+        self.tokens[record.key.id] = stored.token
         listeners: dict[Socket, Listener] = {}
         # A record with clusters in it lacks listeners only where somebody has deleted that row.
         for socket in stored.sockets or sorted(self.sockets_of(record.instance) if record.staying else ()):

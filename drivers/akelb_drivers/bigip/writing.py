@@ -63,6 +63,7 @@ class Writer:
             self._claims.note(commit.before, result)
             if result is not None:
                 self._reader.written[result.record.key.id] = record_name(result.record.key)
+                self._reader.tokens[result.record.key.id] = result.version
         return results
 
     def _mend_guard(self, balancer: Balancer) -> None:
@@ -112,6 +113,9 @@ class Writer:
             sockets |= self._reader.sockets_of(after.record.instance)
         rows = records.encode(records.Stored(after.record, after.version, tuple(sockets)))
         in_place = before is not None and before.record.key == after.record.key
+        if not in_place:  # a peer's view of the deleted record must not pass for current
+            for orphan in self._reader.index.orphans(after.record.key.id):
+                yield records.delete_group(names, orphan)
         yield (records.rewrite_group if in_place else records.create_group)(
             names, record_name(after.record.key), rows
         )
