@@ -93,11 +93,12 @@ class DeviceView:
     def compare(self, versions: Versions, started: int) -> tuple[list[Ref], bool]:
         """Returns the objects whose records have changed, and whether one of this cluster's has gone."""
         latest, lost = versions.balancers, False
+        changed = set()  # not all that are stale: one whose commit failed waits out its backoff
         with self._lock:
             for key_id in latest.keys() | self._found.keys():
                 if self._learnt.get(key_id, 0) > started or latest.get(key_id) == self._versions.get(key_id):
                     continue
-                self._stale.add(key_id)
+                changed.add(key_id)
                 found = self._found.get(key_id)
                 if isinstance(found, Unreadable) and key_id in latest:
                     self._versions[key_id] = latest[key_id]
@@ -106,8 +107,9 @@ class DeviceView:
                         lost = True
                     else:
                         self._put(key_id, None)  # frees its address; whoever wants the record still reads it
-            concerned = itertools.chain(self._held.items(), self._interests.items()) if self._stale else ()
-            return [ref for ref, ids in concerned if not ids.isdisjoint(self._stale)], lost
+            self._stale |= changed
+            concerned = itertools.chain(self._held.items(), self._interests.items()) if changed else ()
+            return [ref for ref, ids in concerned if not ids.isdisjoint(changed)], lost
 
     def doubt(self, ref: Ref, ids: Iterable[str] = ()) -> None:
         """Has an object's records, and `ids`, read again before its next plan."""
