@@ -24,8 +24,9 @@ def objects(mock):
 def deploy(kubectl, server):
     """Returns the VIP."""
     for obj in (
-        manifests.service("web", annotations={"mclb": "true", "drain-timeout": "1s"}),
+        # First, or a joining cluster rightly warns that it has no ready endpoint.
         manifests.endpoint_slice("web", endpoints=[("10.244.0.1", "node-1", True)]),
+        manifests.service("web", annotations={"mclb": "true", "drain-timeout": "1s"}),
     ):
         kubectl(server, "create", "--validate=false", "-f", "-", stdin=json.dumps(obj))
     kubectl(server, "wait", "service/web", "--for=condition=ake.cyberagent.io/Ready", "--timeout=60s")

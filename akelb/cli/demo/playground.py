@@ -48,8 +48,8 @@ Take {stage.a.name} out of the first:
     {status}
 
 For your own manifests, start from shop.yaml. These clusters have no kubelet, so
-no pod ever runs: write each Service's EndpointSlice yourself, as it does. Each
-cluster has {" and ".join(NODES)}. No VIP answers, because the mock forwards nothing.
+no pod ever runs: write each Service's EndpointSlice yourself, as the sample does.
+Each cluster has {" and ".join(NODES)}. No VIP answers: the mock forwards nothing.
 The controllers log to {logs}.
 
 Press Ctrl-C here to stop everything and delete that directory."""
