@@ -106,5 +106,6 @@ class Names:
     def bare(self, text: str, partition: str) -> str | None:
         """An address as the device gave it, without its route domain. None: not an address in ours."""
         address, _, domain = text.partition("/")[0].partition("%")
-        implied = self.default_domain if partition == self.partition else 0
+        # Route domain 0 reads back without a suffix, whatever the default of the partition.
+        implied = self.default_domain if partition == self.partition and self.domain else 0
         return _canonical(address) if (domain or str(implied)) == str(self.domain) else None
