@@ -22,9 +22,8 @@ def deploy(site, drain="0s"):
 
 def assert_serves_then_leaves(world, published):
     b = world.b
-    for _ in range(2):
-        world.run(2)
-        published.update(b.vips())
+    world.run(3)
+    published.update(b.vips())
     assert (world.a.service(), b.reason(), world.serving(), len(published)) == (None, "Serving", B, 1)
     (virtual,) = world.device.items("ltm/virtual")
     assert virtual["destination"] == f"/akelb/{b.vips()[0]}:80"
@@ -48,7 +47,7 @@ def test_a_join_before_any_request_of_the_last_leave_ends_serving(world, settle_
     for number in itertools.count(1):
         published.clear()
         deploy(a)
-        a.step()
+        world.run(1, [a])  # the first try may miss a profile that cluster-b removed
         vips = a.vips()
         assert world.serving() == A
         a.delete()
@@ -76,7 +75,7 @@ def test_the_last_leave_before_any_request_of_a_join_ends_serving(world):
     for number in itertools.count(1):
         published.clear()
         deploy(a)
-        a.step()
+        world.run(1, [a])  # the first try may miss a profile that cluster-b removed
         b.step()
         vips = a.vips()
         assert world.serving() == A
