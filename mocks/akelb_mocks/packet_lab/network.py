@@ -1,0 +1,206 @@
+"""Hosts in network namespaces, on one bridge. Nothing is added to the machine's own network."""
+
+from __future__ import annotations
+
+import ctypes
+import fcntl
+import functools
+import os
+import re
+import secrets
+import shutil
+import socket
+import struct
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from akelb_mocks.tools import ToolError
+
+NAMESPACES = Path("/run/netns")
+_OWNED = re.compile(r"akelb-(\d+)-[0-9a-f]{8}-.+")
+_CLONE_NEWNET = 0x40000000
+_SIOCETHTOOL = 0x8946
+_ETHTOOL_STXCSUM = 0x17
+
+# The reaper's input ends when the owner closes the pipe, or dies in any way.
+_REAPER = 'trap "" INT TERM HUP; read _; for n in "$0"*; do ip netns delete "${n##*/}"; done'
+
+# A new namespace copies some of these from the machine, whose choices must not change the lab.
+_SETTINGS = {
+    "ipv4/ip_forward": 0,
+    "ipv4/conf/all/rp_filter": 0,
+    "ipv4/conf/default/rp_filter": 0,
+    "ipv6/conf/all/accept_dad": 0,
+    "ipv6/conf/default/accept_dad": 0,
+}
+_FORWARDING = {"ipv4/ip_forward": 1, "ipv6/conf/all/forwarding": 1}
+
+
+@functools.cache
+def why_unavailable() -> str | None:
+    if sys.platform != "linux":
+        return "the packet lab needs Linux"
+    if os.geteuid() != 0:
+        return "the packet lab needs root"
+    for program, package in (("ip", "iproute2"), ("nft", "nftables")):
+        if not shutil.which(program):
+            return f"the packet lab needs `{program}`: install {package}"
+    try:
+        with Network():
+            return None
+    except (ToolError, OSError) as error:
+        return f"the packet lab cannot make a network namespace: {error}"
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    namespace: str
+    ipv4: str = ""
+    ipv6: str = ""
+    mac: str = ""
+
+    @property
+    def prefix(self) -> tuple[str, ...]:
+        """What to put before a command to run it on this host."""
+        return ("ip", "netns", "exec", self.namespace)
+
+    def run(self, *command: str, input: str | None = None) -> str:
+        """The command's output. Raises ToolError if it fails."""
+        # Far quicker than `prefix`, which also makes a mount namespace.
+        with self.entered():
+            return _run(*command, input=input)
+
+    def ip(self, *lines: str) -> None:
+        """Runs `ip` commands, such as "route add default via 10.77.0.1"."""
+        self.run("ip", "-batch", "-", input="\n".join(lines) + "\n")
+
+    def sysctl(self, settings: dict[str, int]) -> None:
+        """Writes settings by their path under /proc/sys/net."""
+        with self.entered():
+            for path, value in settings.items():
+                Path("/proc/sys/net", path).write_text(str(value))
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Puts the calling thread on this host. Sockets, threads and children made meanwhile stay there."""
+        with open("/proc/thread-self/ns/net", "rb") as home, (NAMESPACES / self.namespace).open("rb") as here:
+            _setns(here.fileno())
+            try:
+                yield
+            finally:
+                _setns(home.fileno())
+
+
+class Network:
+    def __enter__(self) -> Network:
+        _remove_orphans()
+        self._stem = f"akelb-{os.getpid()}-{secrets.token_hex(4)}-"
+        self._reaper = subprocess.Popen(
+            ("/bin/sh", "-c", _REAPER, NAMESPACES / self._stem),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        try:
+            self._switch = self._create("_switch")
+            self._switch.ip("link add br0 type bridge mcast_snooping 0", "link set br0 up")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._reaper.communicate()
+
+    def host(self, name: str, number: int) -> Host:
+        """A host whose eth0 is on the bridge, as 10.77.0.NUMBER and fd77::NUMBER."""
+        _require_in_range(number)
+        host = self._create(name, f"10.77.0.{number}", f"fd77::{number}", f"02:00:00:77:00:{number:02x}")
+        _plug(host, self._switch, f"port{number}", f"link set port{number} master br0")
+        return host
+
+    def behind(self, host: Host, name: str, subnet_number: int) -> Host:
+        """A host such as a pod, which `host` routes for: 10.78.N.2 and fd78:N::2."""
+        _require_in_range(subnet_number)
+        v4, v6, link = f"10.78.{subnet_number}.", f"fd78:{subnet_number}::", f"pod{subnet_number}"
+        pod = self._create(name, f"{v4}2", f"{v6}2", f"02:00:00:78:{subnet_number:02x}:02")
+        host.sysctl(_FORWARDING)
+        _plug(pod, host, link, f"address add {v4}1/24 dev {link}", f"address add {v6}1/64 dev {link} nodad")
+        pod.ip(f"route add default via {v4}1", f"route add default via {v6}1")
+        return pod
+
+    def _create(self, name: str, *addresses: str) -> Host:
+        if not re.fullmatch(r"[\w.-]{1,63}", name, re.ASCII):
+            raise ValueError(f"a host's name is 1 to 63 letters, digits, '.', '-' or '_', not {name!r}")
+        host = Host(name, self._stem + name, *addresses)
+        _run("ip", "netns", "add", host.namespace)
+        host.sysctl(_SETTINGS)
+        return host
+
+
+def _require_in_range(number: int) -> None:
+    if not 1 <= number <= 254:
+        raise ValueError(f"hosts and subnets are numbered from 1 to 254, not {number}")
+
+
+def _plug(host: Host, peer: Host, link: str, *on_peer: str) -> None:
+    """Joins the host's eth0 to `link` on the peer."""
+    peer.ip(
+        f"link add {link} type veth peer name eth0 address {host.mac} netns {host.namespace}",
+        *on_peer,
+        f"link set {link} up",
+    )
+    # Showing a link makes the kernel notice its carrier now, rather than up to a second later.
+    host.ip(
+        "link set lo up",
+        f"address add {host.ipv4}/24 dev eth0",
+        f"address add {host.ipv6}/64 dev eth0 nodad",
+        "link set eth0 up",
+        "link show eth0",
+    )
+    peer.ip(f"link show {link}")
+    _finish_checksums(host, "eth0")
+    _finish_checksums(peer, link)
+
+
+def _finish_checksums(host: Host, link: str) -> None:
+    """A veth leaves checksums to hardware that is not there. This is `ethtool -K LINK tx off`."""
+    setting = ctypes.create_string_buffer(struct.pack("II", _ETHTOOL_STXCSUM, 0))
+    request = struct.pack("16sP", link.encode(), ctypes.addressof(setting)).ljust(40, b"\0")
+    with host.entered(), socket.socket(type=socket.SOCK_DGRAM) as handle:
+        fcntl.ioctl(handle, _SIOCETHTOOL, request)
+
+
+def _remove_orphans() -> None:
+    """Removes the namespaces of owners that died together with their reaper."""
+    for path in NAMESPACES.glob("akelb-*"):
+        owned = _OWNED.fullmatch(path.name)
+        if owned and not Path("/proc", owned[1]).exists():
+            # Unchecked: another lab that is starting may be quicker.
+            subprocess.run(("ip", "netns", "delete", path.name), capture_output=True, check=False)
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
+def _setns(descriptor: int) -> None:
+    if _libc().setns(descriptor, _CLONE_NEWNET):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _run(*command: str, input: str | None = None) -> str:
+    # In a group of its own, so that Ctrl-C does not cut a step short.
+    done = subprocess.run(
+        command, input=input or "", capture_output=True, text=True, check=False, process_group=0
+    )
+    if done.returncode:
+        raise ToolError(f"`{' '.join(command)}` failed: {done.stderr.strip()}")
+    return done.stdout
