@@ -1,6 +1,7 @@
 """Controllers stepped by hand: real API servers, the real driver, the mock in process, and our own clock."""
 
 import random
+from collections import Counter
 
 import pytest
 
@@ -174,6 +175,22 @@ class World:
     def serving(self, cluster=None):
         """The addresses of the enabled members."""
         return sorted(m["address"] for m in self.members(cluster) if m["session"] != "user-disabled")
+
+    def shares(self, pool=""):
+        """Percent of new connections by cluster, as the device would hand them out in one pool."""
+        (found,) = (each for each in self.device.items("ltm/pool") if pool in each["name"])
+        members = found["membersReference"].get("items", [])
+        up = [m for m in members if m["session"] != "user-disabled" and m["state"] == "up"]
+        top = max((member["priorityGroup"] for member in up), default=0)
+        sums = Counter()
+        for member in up:
+            if member["priorityGroup"] == top:
+                sums[member["description"].split()[1].removeprefix("cluster=")] += member["ratio"]
+        return {cluster: round(100 * ratio / sums.total(), 2) for cluster, ratio in sums.items()}
+
+    def set_health(self, site, up):
+        for member in self.members(site.name):
+            self.device.set_health(member["address"], up)
 
     def writes(self):
         """Those since the last call."""
