@@ -96,5 +96,5 @@ def test_it_runs_from_a_git_url(source, venv, tmp_path):
         cwd=source,
     )
     run(venv / "pip", "uninstall", "--quiet", "--yes", "akelb")
-    run(venv / "pip", "install", "--quiet", "--no-compile", f"akelb[mock] @ git+{source.as_uri()}")
+    run(venv / "pip", "install", "--quiet", "--no-compile", f"akelb[mock] @ git+file://localhost{source}")
     assert serves_the_mock(venv, tmp_path)

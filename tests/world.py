@@ -115,7 +115,9 @@ class Site:
         return FINALIZER in self.service(name)["metadata"].get("finalizers", [])
 
     def events(self, name="web"):
-        return [e for e in self.server.list("Event", "default") if e["involvedObject"]["name"] == name]
+        """akelb's: the API server adds some of its own."""
+        events = (e for e in self.server.list("Event", "default") if e["source"].get("component") == "akelb")
+        return [event for event in events if event["involvedObject"]["name"] == name]
 
 
 class World:
