@@ -9,11 +9,11 @@ from .store import Item
 class DataPlane(Protocol):
     """Whatever moves packets for the device. `pool` is a full path, and `address` has its route domain."""
 
-    def is_up(self, pool: str, address: str, port: int) -> bool:
-        """Asked for monitored members, under the device's lock: answer from memory."""
+    def is_up(self, pool: str, address: str, port: int) -> bool | None:
+        """Asked for monitored members, under the device's lock. None means that it is still checking."""
 
     def connections(self, pool: str, address: str, port: int) -> int:
-        """Asked for stats, under the device's lock: answer from memory."""
+        """Asked for stats, under the device's lock: answer quickly."""
 
     def config_changed(self) -> None:
         """Called outside the lock, before the writer gets its reply. It may read the device."""
@@ -31,7 +31,7 @@ class Health:
     def set_connections(self, address: str, count: int, pool: str | None) -> None:
         _record(self._connections, address, count, pool)
 
-    def is_up(self, item: Item) -> bool:
+    def is_up(self, item: Item) -> bool | None:
         up = _look_up(self._up, item)
         if up is None and self.data_plane and item.pool:
             return self.data_plane.is_up(item.pool, item.props["address"], split_port(item.name)[1])

@@ -16,6 +16,7 @@ from .wire import VERSION, Json, link
 
 PROFILES_STEM = "tm:ltm:virtual:profiles:profiles"
 _LINKED = {"pool": kinds.POOL, "trafficGroup": kinds.TRAFFIC_GROUP, "vlan": kinds.VLAN}
+_STATES = {True: "up", False: "down", None: "checking"}
 _Entry = TypeVar("_Entry")
 
 
@@ -122,7 +123,7 @@ class Renderer:
         if monitored and body["session"] == "user-enabled":
             body["session"] = "monitor-enabled"
         if body["state"] == "user-up":
-            body["state"] = ("up" if self.health.is_up(item) else "down") if monitored else "unchecked"
+            body["state"] = _STATES[self.health.is_up(item)] if monitored else "unchecked"
         if item.pool:
             body["nameReference"] = {"link": link(f"ltm/node/{in_url(item.path)}")}
 

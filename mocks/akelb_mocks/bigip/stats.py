@@ -18,6 +18,7 @@ _COUNTERS = (
 _AVAILABILITY = {
     "up": ("available", "Pool member is available"),
     "unchecked": ("unknown", "Pool member does not have service checking enabled"),
+    "checking": ("unknown", "Pool member is being checked by a monitor"),
     "down": ("offline", "Pool member has been marked down by a monitor"),
     "user-down": ("offline", "Forced down"),
 }
