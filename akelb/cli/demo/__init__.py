@@ -18,41 +18,66 @@ def demo(
     keep: Annotated[
         bool, typer.Option("--keep", help="Stop with both clusters in the VIP, and run until Ctrl-C.")
     ] = False,
+    packets: Annotated[
+        bool, typer.Option("--packets", help="Send real traffic, and count it. Needs Linux and root.")
+    ] = False,
 ) -> None:
     """Move a VIP between two Kubernetes clusters on this machine, with a mock BIG-IP."""
+    if keep and packets:
+        raise typer.BadParameter("--keep and --packets cannot be used together")
     for number in _ENDINGS:
         signal.signal(number, _interrupt)
     try:
-        _perform(keep)
+        _perform(keep, packets)
     except KeyboardInterrupt:
         typer.echo("\nInterrupted. Everything that the demo started has stopped.")
         raise typer.Exit(128 + signal.SIGINT) from None
     typer.echo("\nEverything that the demo started has stopped.")
-    if not keep:
+    if not keep and not packets:
         typer.echo("To try your own manifests, run: akelb demo --keep")
 
 
-def _perform(keep: bool) -> None:
+def _perform(keep: bool, packets: bool) -> None:
     with mock_extra():
-        from akelb.cli.demo import playground, story
-        from akelb.cli.demo.stage import open_stage
-        from akelb_mocks.tools import ToolError, fetch
+        from akelb_mocks.tools import ToolError
 
-    typer.echo(story.INTRODUCTION)
     try:
-        if keep:
-            fetch("kubectl", _progress)
-        with open_stage(_progress) as stage, contextlib.ExitStack() as before_stopping:
-            before_stopping.callback(_ignore_signals)
-            story.tell(stage, story.ARRIVAL if keep else story.WHOLE)
-            if keep:
-                with contextlib.suppress(KeyboardInterrupt):  # here it is the usual way to end
-                    typer.echo(playground.prepare(stage))
-                    stage.hold()
+        if packets:
+            _send_packets()
+        else:
+            _tell_story(keep)
     except (ToolError, OSError) as error:
         if isinstance(error, BrokenPipeError):  # as under `| head`, which Typer ends quietly
             raise
         raise AkelbError(f"the demo failed: {error}") from None
+
+
+def _tell_story(keep: bool) -> None:
+    with mock_extra():
+        from akelb.cli.demo import playground, story
+        from akelb.cli.demo.stage import open_stage
+        from akelb_mocks.tools import fetch
+
+    typer.echo(story.INTRODUCTION)
+    if keep:
+        fetch("kubectl", _progress)
+    with open_stage(_progress) as stage, contextlib.ExitStack() as before_stopping:
+        before_stopping.callback(_ignore_signals)
+        story.tell(stage, story.ARRIVAL if keep else story.WHOLE)
+        if keep:
+            with contextlib.suppress(KeyboardInterrupt):  # here it is the usual way to end
+                typer.echo(playground.prepare(stage))
+                stage.hold()
+
+
+def _send_packets() -> None:
+    with mock_extra():
+        from akelb.cli.demo.packets import open_lab, show
+        from akelb_mocks.packet_lab.upgrade import Upgrade
+
+    with open_lab(_progress) as lab, contextlib.ExitStack() as before_stopping:
+        before_stopping.callback(_ignore_signals)
+        show(Upgrade(lab))
 
 
 def _progress(sentence: str) -> None:

@@ -76,7 +76,7 @@ class Stage:
 def open_stage(progress: Progress) -> Iterator[Stage]:
     fetch_servers(progress)
     with contextlib.ExitStack() as stack:
-        directory = stack.enter_context(_scratch_directory())
+        directory = stack.enter_context(scratch_directory())
         servers = stack.enter_context(start_clusters(directory, CLUSTERS, progress))
         progress("Starting the mock BIG-IP, and `akelb run` for each cluster")
         mock = stack.enter_context(MockBigIP(directory / "bigip"))
@@ -100,7 +100,7 @@ def open_stage(progress: Progress) -> Iterator[Stage]:
 
 
 @contextlib.contextmanager
-def _scratch_directory() -> Iterator[Path]:
+def scratch_directory() -> Iterator[Path]:
     """It stays after a failure, for the logs."""
     directory = Path(tempfile.mkdtemp(prefix="akelb-demo-"))
     failed = False

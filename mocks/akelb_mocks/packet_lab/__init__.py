@@ -1,0 +1,1 @@
+"""Real packets through the mock BIG-IP, real kube-proxy and small pods, in network namespaces."""

@@ -1,0 +1,261 @@
+"""The whole lab: a client, the balancer, and clusters with their controllers and nodes."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from akelb_mocks import manifests
+from akelb_mocks.bigip import MockBigIP
+from akelb_mocks.clusters import ApiServer
+from akelb_mocks.controllers import start_controller, write_config
+from akelb_mocks.packet_lab.dataplane import DataPlane
+from akelb_mocks.packet_lab.load import Load, Tally
+from akelb_mocks.packet_lab.load_client import Traffic
+from akelb_mocks.packet_lab.network import Host, Network
+from akelb_mocks.packet_lab.nodes import Node, run_node
+from akelb_mocks.packet_lab.pods import App
+from akelb_mocks.processes import Process
+from akelb_mocks.tools import ToolError
+
+T = TypeVar("T")
+
+VIPS_V4 = "203.0.113.0/25"
+VIPS_V6 = "2001:db8:113::/120"
+MONITOR_TIMEOUT = 3
+DRAIN_TIMEOUT = 6
+SHARED = {
+    "mclb": "true",
+    "health-check-interval": "1s",
+    "health-check-timeout": f"{MONITOR_TIMEOUT}s",
+    "drain-timeout": f"{DRAIN_TIMEOUT}s",
+}
+PATIENCE = 60.0
+
+
+@dataclass
+class Cluster:
+    server: ApiServer
+    config: Path
+    controller: Process
+    nodes: list[Node] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.server.name
+
+
+class Lab:
+    """A context manager. The API servers, the controllers and the mock stay on this machine's loopback.
+
+    Each cluster gets a node for each of `zones`, and `config` adds to each controller's configuration.
+    """
+
+    def __init__(
+        self,
+        directory: Path,
+        servers: Sequence[ApiServer],
+        zones: Sequence[str] = ("", ""),
+        config: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.directory = directory
+        self.clusters: list[Cluster] = []
+        self._watchers: list[Callable[[], object]] = []
+        self._servers = servers
+        self._zones = zones
+        self._config = {
+            "address_pools": {"default": [VIPS_V4, VIPS_V6]},
+            "poll_interval": "500ms",
+            "leader_election": {"enabled": False},
+            **(config or {}),
+        }
+        self._host_numbers = itertools.count(2)
+        self._serials = itertools.count(8000)
+        self._apps: list[App] = []
+        self._stopped = False
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as self._stack:
+            self._build()
+            self._stack = self._stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    @property
+    def a(self) -> Cluster:
+        return self.clusters[0]
+
+    @property
+    def b(self) -> Cluster:
+        return self.clusters[1]
+
+    def add_host(self, name: str) -> Host:
+        return self.network.host(name, next(self._host_numbers))
+
+    def add_client(self, name: str) -> Host:
+        host = self.add_host(name)
+        host.ip(
+            f"route add {VIPS_V4} via {self.balancer.ipv4}", f"route add {VIPS_V6} via {self.balancer.ipv6}"
+        )
+        host.sysctl({"ipv4/tcp_max_tw_buckets": 0})  # it stands for many clients, and would run out of ports
+        return host
+
+    def add_node(self, cluster: Cluster, zone: str = "") -> Node:
+        """Its kube-proxy may still be starting."""
+        number = next(self._host_numbers)
+        name = f"{cluster.name.removeprefix('cluster-')}{len(cluster.nodes) + 1}"
+        host = self.network.host(name, number)
+        pod_host = self.network.behind(host, f"{name}-pods", number)
+        node = self._stack.enter_context(run_node(cluster.server, host, pod_host, self.directory, zone))
+        for peer in cluster.nodes:
+            node.route_to_pods_of(peer)
+            peer.route_to_pods_of(node)
+        cluster.nodes.append(node)
+        return node
+
+    def deploy(
+        self,
+        cluster: Cluster,
+        name: str,
+        annotations: Mapping[str, str] = SHARED,
+        *,
+        ports: Sequence[manifests.Port] = (80,),
+        nodes: Sequence[Node] = (),
+        ready: bool = True,
+        **spec: Any,
+    ) -> App:
+        """A Service, with a pod on each of `nodes` or on all. Unless `ready`, the pods are yet to start."""
+        app = App(cluster.server, name, nodes or [*cluster.nodes], ports, next(self._serials), self.directory)
+        self._apps.append(app)
+        if ready:
+            app.start_pods()
+        app.set_ready(ready)
+        app.create_service(annotations, **spec)
+        return app
+
+    def kill_pods(self) -> None:
+        for app in self._apps:
+            app.kill_pods()
+
+    def load(self, vip: str, client: Host | None = None, **traffic: Any) -> Load:
+        """Use it in a `with`. `traffic` holds fields of `Traffic`."""
+        log = self.directory / f"load-{next(self._serials)}.log"
+        return Load(client or self.client, Traffic(vip, **traffic), log)
+
+    def sample(self, load: Load, count: int) -> Tally:
+        """The next `count` short requests."""
+        since = time.monotonic()
+        self.wait_for(f"{count} requests", lambda: load.tally(since=since).total >= count)
+        return load.tally(since=since, limit=count)
+
+    def pool(self, vip: str) -> dict[str, Any]:
+        """The pool of the VIP's first virtual server, with its members, as the device lists it."""
+        device = self.mock.device
+        paths = [
+            virtual.get("pool")
+            for virtual in device.items("ltm/virtual")
+            if virtual["destination"].rpartition("/")[2].rpartition("." if ":" in vip else ":")[0] == vip
+        ]
+        return next((pool for pool in device.items("ltm/pool") if pool["fullPath"] in paths[:1]), {})
+
+    def members(self, vip: str, cluster: str | None = None) -> list[dict[str, Any]]:
+        members = self.pool(vip).get("membersReference", {}).get("items", [])
+        return [member for member in members if cluster in (None, _cluster_of(member))]
+
+    def percents(self, vip: str) -> dict[str, float]:
+        """The split that the device's settings and monitors give now."""
+        usable = [m for m in self.members(vip) if m["state"] == "up" and m["session"] != "user-disabled"]
+        top = max((member["priorityGroup"] for member in usable), default=0)
+        ratios: Counter[str] = Counter()
+        for member in usable:
+            if member["priorityGroup"] == top:
+                ratios[_cluster_of(member)] += member["ratio"]
+        return {cluster: 100 * ratio / ratios.total() for cluster, ratio in ratios.items()}
+
+    def await_percent(self, vip: str, cluster: str, percent: float) -> None:
+        """Until the device is set to give the cluster that share, and all its members have been probed."""
+
+        def reached() -> bool:
+            probed = all(member["state"] in ("up", "down") for member in self.members(vip))
+            return probed and abs(self.percents(vip).get(cluster, 0) - percent) < 0.5
+
+        self.wait_for(f"{cluster} to have {percent:g} percent of {vip}", reached)
+        self.plane.wait_synced()
+
+    def await_serving(self, app: App) -> str:
+        """Until each of the cluster's members would answer on the VIP, which this returns."""
+        self.wait_for(f"{app.name} to be Ready in {app.cluster}", lambda: app.reason() == "Serving")
+        nodes = next(cluster.nodes for cluster in self.clusters if cluster.name == app.cluster)
+
+        def serves(vip: str) -> bool:
+            up = [member for member in self.members(vip, app.cluster) if member["state"] == "up"]
+            return len(up) >= len(app.nodes) and all(node.accepts(vip) for node in nodes)
+
+        vips = app.vips()
+        self.wait_for(f"the members of {app.name} in {app.cluster}", lambda: all(map(serves, vips)))
+        self.plane.wait_synced()
+        return vips[0]
+
+    def wait_for(self, what: str, look: Callable[[], T | None], timeout: float = PATIENCE) -> T:
+        """The first true value of `look`. Raises ToolError, with the controllers' logs, if none comes."""
+        deadline = time.monotonic() + timeout
+        while not (seen := look()):
+            for cluster in () if self._stopped else self.clusters:
+                cluster.controller.require_running()
+            if time.monotonic() > deadline:
+                logs = "\n".join(cluster.controller.tail() for cluster in self.clusters)
+                raise ToolError(f"waited {timeout:g} s in vain for {what}.\n{logs}")
+            for watcher in self._watchers:
+                watcher()
+            time.sleep(0.1)
+        return seen
+
+    @contextlib.contextmanager
+    def watched(self, watcher: Callable[[], object]) -> Iterator[None]:
+        """Calls `watcher` during every wait, so that a display keeps up."""
+        self._watchers.append(watcher)
+        try:
+            yield
+        finally:
+            self._watchers.remove(watcher)
+
+    @contextlib.contextmanager
+    def controllers_stopped(self) -> Iterator[None]:
+        self._stop_controllers()
+        try:
+            yield
+        finally:
+            for cluster in self.clusters:
+                cluster.controller = start_controller(cluster.config)
+            self._stopped = False
+
+    def _stop_controllers(self) -> None:
+        self._stopped = True
+        for cluster in self.clusters:
+            cluster.controller.stop(grace=0)
+
+    def _build(self) -> None:
+        self.network = self._stack.enter_context(Network())
+        self.balancer = self.add_host("balancer")
+        self.client = self.add_client("client")
+        self.mock = self._stack.enter_context(MockBigIP(self.directory / "bigip"))
+        self.plane = self._stack.enter_context(DataPlane(self.mock.device, self.balancer))
+        self._stack.callback(self._stop_controllers)
+        self._stack.callback(self.kill_pods)
+        for server in self._servers:
+            config = write_config(self.directory, server, self.mock, **self._config)
+            self.clusters.append(Cluster(server, config, start_controller(config)))
+        for node in [self.add_node(cluster, zone) for cluster in self.clusters for zone in self._zones]:
+            node.proxy.wait_until(node.is_healthy)
+
+
+def _cluster_of(member: Mapping[str, Any]) -> str:
+    return str(member.get("description", "")).removeprefix("akelb cluster=").partition(" ")[0]

@@ -1,0 +1,82 @@
+"""Nodes that run real kube-proxy, each with a namespace behind it for its pods."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from akelb_mocks import manifests
+from akelb_mocks.clusters import ApiServer
+from akelb_mocks.packet_lab.network import Host
+from akelb_mocks.packet_lab.relay import relay
+from akelb_mocks.processes import Process
+from akelb_mocks.tools import fetch
+
+HEALTH_PORT = 10256
+
+# Without these, kube-proxy changes settings that belong to the whole machine.
+_LEAVE_THE_MACHINE_ALONE = (
+    "--conntrack-max-per-core=0",
+    "--conntrack-tcp-timeout-established=0",
+    "--conntrack-tcp-timeout-close-wait=0",
+    "--oom-score-adj=0",
+)
+
+
+@dataclass(frozen=True)
+class Node:
+    cluster: str
+    host: Host
+    pod_host: Host
+    proxy: Process
+
+    @property
+    def name(self) -> str:
+        return self.host.name
+
+    def is_healthy(self) -> bool:
+        """What kube-proxy says of itself."""
+        with self.host.entered(), contextlib.suppress(OSError):
+            connection = http.client.HTTPConnection("127.0.0.1", HEALTH_PORT, timeout=5)
+            with contextlib.closing(connection):
+                connection.request("GET", "/healthz")
+                return connection.getresponse().status == 200
+        return False
+
+    def accepts(self, vip: str) -> bool:
+        """Whether kube-proxy has rules for the VIP."""
+        family = "ip6" if ":" in vip else "ip"
+        return f" {vip} . " in self.host.run("nft", "list", "table", family, "kube-proxy").replace("\t", " ")
+
+    def route_to_pods_of(self, peer: Node) -> None:
+        """What a network plugin would do."""
+        pods, node = peer.pod_host, peer.host
+        self.host.ip(f"route add {pods.ipv4} via {node.ipv4}", f"route add {pods.ipv6} via {node.ipv6}")
+
+
+@contextlib.contextmanager
+def run_node(
+    server: ApiServer, host: Host, pod_host: Host, directory: Path, zone: str = ""
+) -> Iterator[Node]:
+    server.create(manifests.node(host.name, host.ipv4, host.ipv6, zone=zone))
+    command = [
+        str(fetch("kube-proxy")),
+        f"--kubeconfig={server.kubeconfig}",
+        "--proxy-mode=nftables",
+        f"--hostname-override={host.name}",
+        *_LEAVE_THE_MACHINE_ALONE,
+    ]
+    with relay(host, server.port):
+        proxy = Process(
+            command,
+            directory / f"kube-proxy-{host.name}.log",
+            prefix=host.prefix,
+            name=f"kube-proxy of {host.name}",
+        )
+        try:
+            yield Node(server.name, host, pod_host, proxy)
+        finally:
+            proxy.stop(grace=0)

@@ -1,0 +1,50 @@
+"""The program in a pod: `pod_server CLUSTER NODE PORT`.
+
+It answers each HTTP request and each datagram with its cluster, its node and the client address that it saw.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+import sys
+from typing import Any, cast
+
+
+def _answer(identity: str, peer: tuple[Any, ...]) -> bytes:
+    return f"{identity} {peer[0].removeprefix('::ffff:')}\n".encode()
+
+
+class _Http(asyncio.Protocol):
+    """Takes requests without a body, and leaves closing to the client."""
+
+    def __init__(self, identity: str) -> None:
+        self._identity = identity
+        self._unread = b""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        *requests, self._unread = (self._unread + data).split(b"\r\n\r\n")
+        body = _answer(self._identity, self._transport.get_extra_info("peername"))
+        self._transport.write(
+            b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body) * len(requests)
+        )
+
+
+async def _serve(identity: str, port: int) -> None:
+    loop = asyncio.get_running_loop()
+    stream = socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
+    await loop.create_server(lambda: _Http(identity), sock=stream, backlog=1024)
+    with socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as datagrams:
+        datagrams.setblocking(False)
+        datagrams.bind(("::", port))
+        print("listening", flush=True)
+        while True:
+            _, peer = await loop.sock_recvfrom(datagrams, 2048)
+            datagrams.sendto(_answer(identity, peer), peer)
+
+
+if __name__ == "__main__":
+    asyncio.run(_serve(" ".join(sys.argv[1:3]), int(sys.argv[3])))

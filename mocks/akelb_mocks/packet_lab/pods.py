@@ -1,0 +1,94 @@
+"""A Service and its pods in one cluster. There is no kubelet, so this keeps the EndpointSlices too."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from akelb_mocks import manifests
+from akelb_mocks.clusters import ApiServer
+from akelb_mocks.packet_lab.nodes import Node
+from akelb_mocks.processes import Process
+
+NAMESPACE = "default"
+_SERVER = Path(__file__).with_name("pod_server.py")
+
+
+class App:
+    """One pod on each of `nodes`. A node's pods share an address, so each app has a `pod_port` of its own."""
+
+    def __init__(
+        self,
+        server: ApiServer,
+        name: str,
+        nodes: Sequence[Node],
+        ports: Sequence[manifests.Port],
+        pod_port: int,
+        directory: Path,
+    ) -> None:
+        self.server = server
+        self.name = name
+        self.nodes = nodes
+        self.ports = ports
+        self.pod_port = pod_port
+        self._directory = directory
+        self._pods: list[Process] = []
+
+    @property
+    def cluster(self) -> str:
+        return self.server.name
+
+    def start_pods(self) -> None:
+        """They listen when this returns, and are not marked ready yet."""
+        self._pods += [
+            Process(
+                [sys.executable, "-I", "-S", _SERVER, self.cluster, node.name, str(self.pod_port)],
+                self._directory / f"pod-{self.name}-{node.name}.log",
+                prefix=node.pod_host.prefix,
+                name=f"the pod of {self.name} on {node.name}",
+            )
+            for node in self.nodes
+        ]
+        for pod in self._pods:
+            pod.wait_until(pod.output)
+            pod.require_running()
+
+    def kill_pods(self) -> None:
+        """Kubernetes is not told: `set_ready` does that."""
+        while self._pods:
+            self._pods.pop().stop(grace=0)
+
+    def set_ready(self, ready: bool) -> None:
+        ipv4 = [(node.pod_host.ipv4, node.name, ready) for node in self.nodes]
+        ipv6 = [(node.pod_host.ipv6, node.name, ready) for node in self.nodes]
+        for endpoints in (ipv4, ipv6):
+            endpoint_slice = manifests.endpoint_slice(self.name, NAMESPACE, endpoints, self.ports)
+            for port in endpoint_slice["ports"]:
+                port["port"] = self.pod_port
+            self.server.apply(endpoint_slice)
+
+    def create_service(self, annotations: Mapping[str, str], **spec: Any) -> None:
+        self.server.create(manifests.service(self.name, NAMESPACE, self.ports, annotations, **spec))
+
+    def annotate(self, key: str, value: str | None) -> None:
+        patch = {"metadata": {"annotations": {f"ake.cyberagent.io/{key}": value}}}
+        self.server.patch("Service", NAMESPACE, self.name, patch)
+
+    def delete_service(self) -> None:
+        self.server.delete("Service", NAMESPACE, self.name)
+
+    def service(self) -> manifests.Object | None:
+        return self.server.get("Service", NAMESPACE, self.name)
+
+    def vips(self) -> list[str]:
+        return [entry["ip"] for entry in self._status().get("loadBalancer", {}).get("ingress", [])]
+
+    def reason(self) -> str | None:
+        """That of the Ready condition."""
+        return next((condition["reason"] for condition in self._status().get("conditions", [])), None)
+
+    def _status(self) -> manifests.Object:
+        status: manifests.Object = (self.service() or {}).get("status", {})
+        return status

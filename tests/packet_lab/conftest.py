@@ -1,0 +1,25 @@
+import pytest
+
+from akelb_mocks.packet_lab.lab import Lab
+from akelb_mocks.packet_lab.network import why_unavailable
+from tests.support import missing, tool
+
+
+@pytest.fixture(scope="module")
+def running_lab(request, tmp_path_factory):
+    if reason := why_unavailable():
+        missing(reason)
+    tool("kube-proxy")
+    servers = request.getfixturevalue("api_servers")
+    for server in servers:
+        server.start()
+        server.reset()
+    with Lab(tmp_path_factory.mktemp("lab"), servers) as lab:
+        yield lab
+
+
+@pytest.fixture
+def lab(running_lab):
+    """One lab serves a module, so each test names its Services differently."""
+    yield running_lab
+    running_lab.kill_pods()

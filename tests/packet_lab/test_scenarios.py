@@ -1,0 +1,173 @@
+"""What real packets meet while akelb works, and while a naive controller does."""
+
+import contextlib
+import time
+
+import pytest
+
+from akelb.cli.demo import packets
+from akelb_mocks.packet_lab.lab import MONITOR_TIMEOUT, SHARED
+from akelb_mocks.packet_lab.nodes import HEALTH_PORT
+from akelb_mocks.packet_lab.upgrade import HELD, SAMPLE, Upgrade
+
+A, B = "cluster-a", "cluster-b"
+EXCLUDE = "node.kubernetes.io/exclude-from-external-load-balancers"
+
+
+def share(lab, name, **options):
+    """The same Service in both clusters, serving."""
+    apps = [lab.deploy(cluster, name, **options) for cluster in lab.clusters]
+    (vip,) = {lab.await_serving(app) for app in apps}
+    return vip, *apps
+
+
+@contextlib.contextmanager
+def busy(lab, vip, held=8):
+    with lab.load(vip, held=held) as load:
+        lab.wait_for("connections to open", lambda: load.tally("opened").total == held)
+        lab.sample(load, 100)
+        yield load
+
+
+def members_path(lab, vip):
+    return f"ltm/pool/{lab.pool(vip)['fullPath'].replace('/', '~')}/members"
+
+
+def test_an_upgrade_fails_no_request_and_meets_each_share(lab, capsys):
+    upgrade = Upgrade(lab)
+    packets.show(upgrade)
+
+    assert upgrade.requests().failures == {}
+    assert upgrade.requests().total >= 10_000
+    assert [step.percent for step in upgrade.steps] == [0, 1, 10, 50, 100, 100]
+    for step in upgrade.steps:
+        sample = upgrade.sample(step)
+        assert sample.total == SAMPLE
+        assert sample.percent(B) == pytest.approx(step.percent, abs=2 if 0 < step.percent < 100 else 0)
+        assert bool(sample.clusters[B]) == bool(step.percent)
+    assert upgrade.ended().failures == {}
+    assert upgrade.ended().total == 2 * HELD
+    assert upgrade.ended().clusters[A] >= HELD
+    assert lab.members(upgrade.vip, A) == []
+    assert f"{upgrade.requests().total:,} requests to {upgrade.vip}: 0 failed" in capsys.readouterr().out
+
+
+def test_under_policy_local_pods_see_the_client_and_no_reply_passes_the_balancer(lab):
+    old = lab.deploy(lab.a, "local", externalTrafficPolicy="Local")
+    new = lab.deploy(lab.b, "local", nodes=lab.b.nodes[:1], externalTrafficPolicy="Local")
+    (vip,) = {lab.await_serving(old), lab.await_serving(new)}
+    with lab.load(vip) as load:
+        lab.sample(load, 400)
+
+    assert load.tally().failures == {}
+    assert set(load.tally().clients) == {lab.client.ipv4}
+    assert set(load.tally().nodes) == {"a1", "a2", "b1"}
+    assert lab.plane.replies_seen() == 0
+
+
+def test_a_private_service_becomes_shared_and_fails_nothing(lab):
+    old = lab.deploy(lab.a, "private", {**SHARED, "mclb": "false"})
+    vip = lab.await_serving(old)
+    with busy(lab, vip) as load:
+        old.annotate("mclb", "true")
+        lab.wait_for("the record to be shared", lambda: "keep the VIP as" in lab.a.controller.output())
+        assert lab.await_serving(lab.deploy(lab.b, "private")) == vip
+        assert set(lab.sample(load, 200).clusters) == {A, B}
+
+    assert load.tally().failures == {}
+    assert load.tally("held").clusters == {A: 8}
+
+
+def test_datagrams_reach_both_clusters(lab):
+    vip, _, _ = share(lab, "datagrams", ports=[(53, "UDP")])
+    with lab.load(vip, port=53, udp=True) as load:
+        lab.sample(load, 400)
+
+    assert load.tally().failures == {}
+    assert set(load.tally().clusters) == {A, B}
+
+
+def test_excluding_a_node_fails_nothing(lab):
+    app = lab.deploy(lab.a, "excluding", {**SHARED, "drain-timeout": "4s"}, externalTrafficPolicy="Local")
+    vip = lab.await_serving(app)
+    try:
+        with lab.load(vip) as load:
+            with busy(lab, vip) as holding:
+                lab.a.server.patch("Node", None, "a1", {"metadata": {"labels": {EXCLUDE: "true"}}})
+                lab.wait_for("a drain", lambda: "user-disabled" in [m["session"] for m in lab.members(vip)])
+                lab.plane.wait_synced()
+                assert set(lab.sample(load, 100).nodes) == {"a2"}
+            lab.wait_for("the member to go", lambda: len(lab.members(vip)) == 1)
+            lab.sample(load, 200)
+    finally:
+        lab.a.server.patch("Node", None, "a1", {"metadata": {"labels": {EXCLUDE: None}}})
+
+    assert load.tally().failures == holding.tally().failures == holding.tally("held").failures == {}
+    assert holding.tally("held").nodes["a1"] > 0
+
+
+def test_with_no_controller_b_takes_over_from_dead_pods_within_the_monitors_timeout(lab):
+    olds = [lab.deploy(lab.a, name) for name in ("active", "standby")]
+    vips = [lab.await_serving(app) for app in olds]
+    news = [lab.deploy(lab.b, "active"), lab.deploy(lab.b, "standby", {**SHARED, "traffic-percent": "0"})]
+    assert [lab.await_serving(app) for app in news] == vips
+
+    with (
+        lab.controllers_stopped(),
+        lab.load(vips[0], rate=200) as active,
+        lab.load(vips[1], rate=200) as standby,
+    ):
+        assert set(lab.sample(active, 100).clusters) == {A, B}
+        assert set(lab.sample(standby, 100).clusters) == {A}
+        assert active.tally().failures == standby.tally().failures == {}
+        for app in olds:
+            app.kill_pods()
+        # The extra second is for the lab, which has to load new rules once a monitor has given up.
+        deadline = time.monotonic() + MONITOR_TIMEOUT + 1
+        lab.wait_for(
+            "later requests", lambda: min(x.tally(since=deadline).total for x in (active, standby)) > 200
+        )
+
+    for load in (active, standby):
+        assert load.tally().failures
+        assert load.tally(since=deadline).percent(B) == 100
+
+
+def test_the_lab_counts_losses_when_members_come_before_the_status(lab):
+    vip = lab.await_serving(lab.deploy(lab.a, "hasty"))
+    ignored_by_akelb = lab.deploy(lab.b, "hasty", annotations={})
+    device, group = lab.mock.device, lab.members(vip)[0]["priorityGroup"]
+    check = {"destination": f"*:{HEALTH_PORT}", "send": r"GET /healthz HTTP/1.0\r\n\r\n", "recv": "200 OK"}
+    device.post(
+        "ltm/monitor/http", {"name": "naive", "partition": "akelb", "interval": 1, "timeout": 3, **check}
+    )
+    with lab.load(vip) as load:
+        assert lab.sample(load, 100).failures == {}
+        for node in lab.b.nodes:
+            member = {"name": f"{node.host.ipv4}:80", "partition": "akelb", "monitor": "/akelb/naive"}
+            device.post(members_path(lab, vip), {**member, "priorityGroup": group})
+        lab.wait_for("losses", lambda: load.tally().failures.total() >= 10)
+
+        # The status alone was missing: with it, the same members serve.
+        status = {"loadBalancer": {"ingress": [{"ip": vip, "ipMode": "VIP"}]}}
+        ignored_by_akelb.server.patch("Service", "default", "hasty", {"status": status}, status=True)
+        lab.wait_for("the nodes to learn the VIP", lambda: all(node.accepts(vip) for node in lab.b.nodes))
+        mended = lab.sample(load, 200)
+
+    assert (mended.failures, set(mended.clusters)) == ({}, {A, B})
+
+
+def test_the_lab_counts_losses_when_members_go_undrained_and_the_finalizer_is_released(lab):
+    vip, old, _ = share(lab, "abrupt")
+    with lab.controllers_stopped(), busy(lab, vip) as load:
+        on_a = load.tally("opened").clusters[A]
+        assert load.tally().failures == {}
+        old.delete_service()
+        old.server.patch("Service", "default", "abrupt", {"metadata": {"finalizers": None}})
+        for member in lab.members(vip, A):
+            lab.mock.device.delete(f"{members_path(lab, vip)}/{member['fullPath'].replace('/', '~')}")
+        lab.plane.wait_synced()
+        lab.wait_for("the nodes to forget the VIP", lambda: not any(n.accepts(vip) for n in lab.a.nodes))
+
+    assert on_a > 0
+    assert load.tally("held").failures.total() == on_a
