@@ -102,7 +102,7 @@ class _Chains:
         self._own_address = host.ipv4 if self._ip == "ip" else host.ipv6
         self._protocol = virtual.socket.protocol
         self._client = f"{self._ip} saddr"
-        self._flow = f"{self._client} . {self._protocol} sport . {self._protocol} dport"
+        self._flow = _flow_key(virtual.socket)
 
     def build(
         self, marks: Mapping[Target, int], found: Mapping[Check, bool | None], vips: Mapping[str, bool]
@@ -194,6 +194,12 @@ def _family(address: str) -> str:
     return "ip6" if ":" in address else "ip"
 
 
+def _flow_key(socket: Socket) -> str:
+    # nft 1.0.6 cannot update a map whose key is over 16 bytes, so an IPv6 address is hashed to 4.
+    client = "jhash ip6 saddr mod 4294967295 seed 1" if ":" in socket.vip else "ip saddr"
+    return f"{client} . {socket.protocol} sport . {socket.protocol} dport"
+
+
 def _member(target: Target, mark: int) -> Iterator[str]:
     yield f"add element {_TABLE} {_family(target.ip)}_members {{ {mark} : {target.ip} }}"
     if target.port:
@@ -221,10 +227,9 @@ def _precedence(virtual: Virtual) -> tuple[int, bool]:
 
 def _changes(old: _Loaded | None, new: _Loaded) -> Iterator[str]:
     if old is None:
-        address = "ipv6_addr" if ":" in new.virtual.socket.vip else "ipv4_addr"
-        flow = f"{address} . inet_service . inet_service"
-        for table, key in (("open", flow), ("closed", flow), ("clients", address)):
-            yield f"add map {_TABLE} {new.name}_{table} {{ type {key} : mark; {_DYNAMIC} }}"
+        flow, client = _flow_key(new.virtual.socket), f"{_family(new.virtual.socket.vip)} saddr"
+        for table, key in (("open", flow), ("closed", flow), ("clients", client)):
+            yield f"add map {_TABLE} {new.name}_{table} {{ typeof {key} : meta mark; {_DYNAMIC} }}"
         yield from (f"add chain {_TABLE} {chain}" for chain in new.chains)
     elif old.virtual.persistence != new.virtual.persistence:
         yield f"flush map {_TABLE} {new.name}_clients"
