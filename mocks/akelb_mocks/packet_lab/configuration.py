@@ -214,5 +214,5 @@ def _virtuals(store: Store, item: Item, pools: Mapping[str, Pool]) -> Iterator[V
 
 
 def _seconds(values: Json, name: str) -> int:
-    text = values[name]
+    text: str = values[name]
     return min(_INDEFINITE, int({"indefinite": _INDEFINITE, "immediate": 0}.get(text, text)))

@@ -83,7 +83,9 @@ class DataPlane:
     def is_up(self, pool: str, address: str, port: int) -> bool | None:
         configuration = self._configuration
         if configuration.generation != self._device.store.generation:
-            configuration = read(self._device)  # what an earlier monitor found must not pass for the new one's
+            configuration = read(
+                self._device
+            )  # what an earlier monitor found must not pass for the new one's
         member = configuration.members.get(Target(pool, address, port))
         return member.is_up(self._found) if member and member.checks else None
 

@@ -21,6 +21,7 @@ from pathlib import Path
 from akelb_mocks.tools import ToolError
 
 NAMESPACES = Path("/run/netns")
+_OWN_NAMESPACE = Path("/proc/thread-self/ns/net")
 _OWNED = re.compile(r"akelb-(\d+)-[0-9a-f]{8}-.+")
 _CLONE_NEWNET = 0x40000000
 _SIOCETHTOOL = 0x8946
@@ -88,7 +89,7 @@ class Host:
     @contextmanager
     def entered(self) -> Iterator[None]:
         """Puts the calling thread on this host. Sockets, threads and children made meanwhile stay there."""
-        with open("/proc/thread-self/ns/net", "rb") as home, (NAMESPACES / self.namespace).open("rb") as here:
+        with _OWN_NAMESPACE.open("rb") as home, (NAMESPACES / self.namespace).open("rb") as here:
             _setns(here.fileno())
             try:
                 yield

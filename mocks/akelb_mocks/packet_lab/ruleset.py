@@ -93,7 +93,7 @@ class Ruleset:
 
 
 class _Chains:
-    """The rules of one virtual. A packet goes from `find`, through `new` if need be, to `track` and `send`."""
+    """One virtual's rules. A packet goes from `find`, through `new` if need be, to `track` and `send`."""
 
     def __init__(self, name: str, virtual: Virtual, host: Host) -> None:
         self._name = name
@@ -120,6 +120,10 @@ class _Chains:
         return {f"{self._name}_{step}": list(rules) for step, rules in chains.items()}
 
     def _find(self) -> Iterator[str]:
+        if persistence := self._virtual.persistence:
+            # Any packet keeps its client's record alive, but only a new flow makes one.
+            refresh = self._remember("clients", self._client, persistence.timeout)
+            yield f"{self._recall('clients', self._client)} {refresh}"
         yield f"{self._recall('open', self._flow)} goto {self._name}_track"
         if self._protocol == "tcp":
             closed = self._recall("closed", self._flow)
@@ -148,7 +152,8 @@ class _Chains:
         turns = ", ".join(f"{turn} : {mark}" for turn, mark in enumerate(rotation))
         persistence = self._virtual.persistence
         record = self._remember("clients", self._client, persistence.timeout) if persistence else ""
-        yield f"meta mark set numgen inc mod {len(rotation)} map {{ {turns} }} {record} goto {self._name}_track"
+        choose = f"meta mark set numgen inc mod {len(rotation)} map {{ {turns} }}"
+        yield f"{choose} {record} goto {self._name}_track"
         yield "drop"
 
     def _track(self) -> Iterator[str]:
@@ -165,10 +170,6 @@ class _Chains:
 
     def _send(self) -> Iterator[str]:
         virtual, member = self._virtual, f"meta mark map @{self._ip}_members"
-        if virtual.persistence:
-            # Traffic keeps a record alive but makes none. An update leaves the record's member as it is.
-            refresh = self._remember("clients", self._client, virtual.persistence.timeout)
-            yield f"{self._client} @{self._name}_clients {refresh}"
         if virtual.translate_address:
             yield f"{self._ip} daddr set {member}"
         if virtual.translate_port:
