@@ -5,6 +5,7 @@ import selectors
 import socket
 import ssl
 import threading
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -284,8 +285,12 @@ def test_persistence_records_end_with_their_profile_and_their_timeout(bench):
     bench.device.patch(VIRTUAL, {"persist": bench.sticky("brief", timeout=1)})
     assert (ask(old), bench.spread(1)) == ("a", {"b": 1})
     bench.device.patch(bench.member("b"), DISABLED)
-    threading.Event().wait(1.2)  # asking sooner would keep the record alive
-    assert bench.spread(1) == {"c": 1}
+
+    def after_a_silence():
+        time.sleep(1.3)  # any packet keeps the record alive: a question, or a late acknowledgement
+        return bench.spread(1)
+
+    eventually(lambda: after_a_silence() == {"c": 1})
 
 
 @both_families
