@@ -164,10 +164,12 @@ def test_the_lab_counts_losses_when_members_go_undrained_and_the_finalizer_is_re
         assert load.tally().failures == {}
         old.delete_service()
         old.server.patch("Service", "default", "abrupt", {"metadata": {"finalizers": None}})
+        # The nodes forget the VIP at once, while their members are still enabled and up.
+        lab.wait_for("lost requests", lambda: load.tally().failures)
         for member in lab.members(vip, A):
             lab.mock.device.delete(f"{members_path(lab, vip)}/{member['fullPath'].replace('/', '~')}")
-        lab.plane.wait_synced()
-        lab.wait_for("the nodes to forget the VIP", lambda: not any(n.accepts(vip) for n in lab.a.nodes))
+        assert old.service() is None
+        old.kill_pods()  # as the upgrade does once the Service is gone
 
     assert on_a > 0
     assert load.tally("held").failures.total() == on_a
