@@ -166,6 +166,9 @@ class _Chains:
             yield f"tcp flags & {ends} != 0 {forget}"
             yield f"tcp flags & {ends} != 0 goto {self._name}_send"
         yield self._remember("open", self._flow, self._virtual.idle_timeout)
+        if self._protocol == "tcp":
+            # Another CPU may have closed the flow since this packet found it open.
+            yield f"{self._recall('closed', self._flow)} {self._forget('open', self._flow)}"
         yield f"goto {self._name}_send"
 
     def _send(self) -> Iterator[str]:
