@@ -21,9 +21,10 @@ from akelb import schema
 from akelb.addresses import Network, parse_network
 from akelb.durations import DAY, HOUR, parse_duration
 from akelb.errors import ConfigError
+from akelb.ingress_classes import IngressClass
 from akelb.pools import AddressPool, Label, NamedAddress, names_by_address, refuse_overlaps
 from akelb.schema import Section, one_or_many, parsed_by
-from akelb.spelling import parse_choice, parse_cluster, parse_label_key, quoted
+from akelb.spelling import parse_choice, parse_cluster, parse_label, parse_label_key, quoted
 
 __all__ = ["AddressPool", "BigIPConfig", "Config", "LeaderElection", "NamedAddress", "load"]
 
@@ -134,6 +135,7 @@ def _choice(*choices: str) -> PlainValidator:
 
 File = Annotated[Path, AfterValidator(_file)]
 Text = Annotated[str, Field(min_length=1)]
+ClassName = Annotated[str, parsed_by(lambda text: ".".join(map(parse_label, text.split("."))))]
 FullPath = Annotated[str, parsed_by(_full_path)]
 
 
@@ -196,6 +198,9 @@ class Config(Section):
         AfterValidator(refuse_overlaps),
     ]
     named_addresses: Annotated[dict[Label, NamedAddress], BeforeValidator(_distinct_names)] = Field(
+        default_factory=dict
+    )
+    ingress_classes: Annotated[dict[ClassName, IngressClass], BeforeValidator(_distinct_names)] = Field(
         default_factory=dict
     )
     default_load_balancer: bool = False

@@ -5,9 +5,9 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from akelb.addresses import parse_address
-from akelb.model import Ref
+from akelb.model import Ref, family
 from akelb.schema import Section, one_or_many, parsed_by
-from akelb.spelling import parse_label, quoted
+from akelb.spelling import parse_choice, parse_label, quoted
 
 
 def _service(text: str) -> Ref:
@@ -15,6 +15,10 @@ def _service(text: str) -> Ref:
     if not slash:
         raise ValueError(f"{quoted(text)} must be NAMESPACE/NAME")
     return Ref("Service", parse_label(namespace), parse_label(name))
+
+
+def _family(text: str) -> str:
+    return parse_choice(text, ("IPv4", "IPv6"))
 
 
 class HeatConfig(Section):
@@ -29,6 +33,13 @@ class IngressClass(Section):
     ] = ()
     service: Annotated[Ref | None, parsed_by(_service)] = None
     heat: HeatConfig | None = None
+    ip_families: Annotated[tuple[Annotated[str, parsed_by(_family)], ...], one_or_many] = ()
+
+    @property
+    def families(self) -> tuple[int, ...]:
+        """Never taken from VMs that come and go: a VIP would go with them."""
+        named = [int(name[-1]) for name in self.ip_families]
+        return tuple(dict.fromkeys(named or sorted(map(family, self.addresses)) or [4]))
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

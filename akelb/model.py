@@ -289,6 +289,11 @@ class Wanted:
     terms: Terms
     hosts: tuple[Host, ...]  # of every family in the terms
     checks: Mapping[Port, Check]
+    awaited: tuple[str, ...] = ()  # an Ingress's backends that have no ready endpoint
+
+    @property
+    def can_join(self) -> bool:
+        return self.terms.ready and not self.awaited
 
 
 class Report(NamedTuple):

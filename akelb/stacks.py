@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
@@ -15,7 +16,8 @@ class StackState(StrEnum):
     DELETING = "deleting"
 
 
-class StackSpec(NamedTuple):
+@dataclass(frozen=True)
+class StackSpec:
     """What the operator's template is told."""
 
     ref: Ref

@@ -7,20 +7,22 @@ from collections.abc import Callable, Iterable
 
 from akelb.config import Config
 from akelb.controller.objects import has_finalizer, published, ref_of, shown_report, uid, version
-from akelb.model import Key, Kind, Object, Ref, Terms, Wanted
-from akelb.wanted import endpoints, service
-from akelb.wanted.endpoints import Endpoints
+from akelb.controller.slices import Slices
+from akelb.errors import Conflict
+from akelb.ingress_classes import IngressClass
+from akelb.model import Host, Key, Kind, Object, Ref, Terms, Wanted
+from akelb.wanted import ingress, service
 from akelb.wanted.nodes import Node, read_node
 
 Notify = Callable[[Iterable[Ref], bool], None]
 """Takes the objects, and whether they are urgent."""
 
-SERVICE_LABEL = "kubernetes.io/service-name"
-
 
 class ClusterView:
     def __init__(self, config: Config, notify: Notify = lambda refs, urgent: None) -> None:
         self.kinds: tuple[Kind, ...] = ("Node", "EndpointSlice", "Service")
+        if config.ingress_classes:
+            self.kinds += ("IngressClass", "Ingress")
         self._config = config
         self._notify = notify
         self._lock = threading.RLock()
@@ -31,8 +33,11 @@ class ClusterView:
         self._ended: dict[Ref, str] = {}  # the UIDs of those deleted since the last listing
         self._publishers: dict[str, Ref] = {}
         self._nodes: dict[str, Node] = {}
-        self._slices: dict[Ref, dict[str, Endpoints]] = {}  # by Service, then by slice
-        self._slice_owners: dict[Ref, Ref] = {}
+        self._slices = Slices()
+        self._classes: dict[Ref, Object] = {}
+        self._default_class: str | None = None
+        self._users: dict[Ref, set[Ref]] = {}  # the Ingresses that depend on a Service's endpoints
+        self._uses: dict[Ref, set[Ref]] = {}
 
     @property
     def whole(self) -> bool:
@@ -49,19 +54,43 @@ class ClusterView:
     def is_published(self, address: str) -> bool:
         return address in self._publishers
 
+    def ingress_class(self, obj: Object) -> str | None:
+        return ingress.class_of(obj, self._default_class)
+
     def why_unclaimed(self, ref: Ref, obj: Object) -> str | None:
         """None for an object that asks for a VIP, even if it gets that wrong."""
+        if ref.kind == "Ingress":
+            return ingress.why_unclaimed(self.ingress_class(obj), self._config)
         return None if service.has_mistyped_claim(obj) else service.why_unclaimed(obj, self._config)
 
     def key(self, ref: Ref, obj: Object) -> Key:
         """Raises Invalid."""
-        return service.service_key(obj, self._config)
+        return (ingress.ingress_key if ref.kind == "Ingress" else service.service_key)(obj, self._config)
 
     def wanted(self, ref: Ref, obj: Object, last_good: Terms | None = None) -> Wanted:
         """Raises Invalid."""
+        if ref.kind == "Ingress":
+            return self._wanted_ingress(ref, obj, last_good)
         with self._lock:
-            nodes, ready = tuple(self._nodes.values()), self._endpoints(ref)
+            nodes, ready = tuple(self._nodes.values()), self._slices.of(ref)
         return service.wanted_service(obj, self._config, nodes, ready, last_good)
+
+    def _wanted_ingress(self, ref: Ref, obj: Object, last_good: Terms | None) -> Wanted:
+        with self._lock:
+            name = self.ingress_class(obj)
+            if name is None or name not in self._config.ingress_classes:
+                raise Conflict(f"the default class has just changed under {ref}")
+            hosts = self._vms(ref, self._config.ingress_classes[name])
+            services = (Ref("Service", ref.namespace, each) for each in ingress.backend_names(obj))
+            backends = {each.name: self._answers(each) for each in services}
+        return ingress.wanted_ingress(obj, self._config, name, hosts, backends, last_good)
+
+    def _vms(self, ref: Ref, source: IngressClass) -> tuple[Host, ...]:
+        return self._slices.of(source.service).hosts if source.service else tuple(map(Host, source.addresses))
+
+    def _answers(self, backend: Ref) -> bool:
+        external = self._objects.get(backend, {}).get("spec", {}).get("type") == "ExternalName"
+        return external or self._slices.of(backend).ready
 
     def learn(self, ref: Ref, obj: Object) -> None:
         """Takes in the API server's reply to a request, which may be ahead of the watch."""
@@ -122,11 +151,9 @@ class ClusterView:
     def _known(self, kind: Kind) -> list[Ref]:
         if kind == "Node":
             return [Ref(kind, "", name) for name in self._nodes]
-        return (
-            list(self._slice_owners)
-            if kind == "EndpointSlice"
-            else [r for r in self._objects if r.kind == kind]
-        )
+        if kind == "EndpointSlice":
+            return self._slices.refs()
+        return [ref for ref in (*self._objects, *self._classes) if ref.kind == kind]
 
     def _set(self, ref: Ref, obj: Object | None) -> list[Ref]:
         """Returns what that changed: the objects concerned, or the node itself."""
@@ -138,28 +165,39 @@ class ClusterView:
                 self._nodes.pop(ref.name, None)
             return [ref] if old != (new or None) else []
         if ref.kind == "EndpointSlice":
-            return self._set_slice(ref, obj)
+            changed = self._slices.put(ref, obj, lambda each: each in self._concerned or each in self._users)
+            return [each for owner in changed for each in self._affected(owner)]
+        if ref.kind == "IngressClass":
+            return self._set_class(ref, obj)
         if obj == self._objects.get(ref):
             return []
-        was_concerned = ref in self._concerned
+        affected = self._affected(ref)
         self._store(ref, obj)
-        return [ref] if was_concerned or ref in self._concerned else []
+        return affected + self._affected(ref)
 
-    def _set_slice(self, ref: Ref, obj: Object | None) -> list[Ref]:
-        name = (obj["metadata"].get("labels") or {}).get(SERVICE_LABEL) if obj else None
-        old, new = self._slice_owners.pop(ref, None), Ref("Service", ref.namespace, name) if name else None
-        before = {owner: self._endpoints(owner) for owner in (old, new) if owner in self._concerned and owner}
-        if old is not None:
-            del self._slices[old][ref.name]
-            if not self._slices[old]:
-                del self._slices[old]
-        if obj is not None and new is not None:
-            self._slice_owners[ref] = new
-            self._slices.setdefault(new, {})[ref.name] = endpoints.read_slice(obj)
-        return [owner for owner, was in before.items() if self._endpoints(owner) != was]
+    def _affected(self, ref: Ref) -> list[Ref]:
+        return [ref] * (ref in self._concerned) + sorted(self._users.get(ref, ()))
 
-    def _endpoints(self, ref: Ref) -> Endpoints:
-        return endpoints.merge(self._slices.get(ref, {}).values())
+    def _set_class(self, ref: Ref, obj: Object | None) -> list[Ref]:
+        self._classes.pop(ref, None)
+        if obj is not None:
+            self._classes[ref] = obj
+        was, self._default_class = self._default_class, ingress.default_class(self._classes.values())
+        ingresses = self._known("Ingress") if was != self._default_class else []
+        for each in ingresses:
+            self._store(each, self._objects[each])
+        return [each for each in ingresses if each in self._concerned]
+
+    def _note_uses(self, ref: Ref, obj: Object | None) -> None:
+        for used in self._uses.pop(ref, ()):
+            self._users[used].discard(ref)
+            if not self._users[used]:
+                del self._users[used]
+        if obj and (source := self._config.ingress_classes.get(self.ingress_class(obj) or "")):
+            backends = {Ref("Service", ref.namespace, name) for name in ingress.backend_names(obj)}
+            self._uses[ref] = backends | ({source.service} if source.service else set())
+            for used in self._uses[ref]:
+                self._users.setdefault(used, set()).add(ref)
 
     def _store(self, ref: Ref, obj: Object | None) -> None:
         for address in published(self._objects.get(ref)):
@@ -170,6 +208,8 @@ class ClusterView:
             self._ahead.discard(ref)
         else:
             self._objects[ref] = obj
+        if ref.kind == "Ingress":
+            self._note_uses(ref, obj)
         if obj and obj.get("publishedHere"):
             self._publishers |= dict.fromkeys(published(obj), ref)
         if obj and (has_finalizer(obj) or shown_report(obj) or self.why_unclaimed(ref, obj) is None):

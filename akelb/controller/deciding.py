@@ -143,14 +143,18 @@ class Decider:
     def _situation(self, ref: Ref, obj: Object) -> Situation:
         now, seen = self._clock(), self._settling.get(ref, {})
         marks = ((uid(obj), address) for address in published(obj))
-        self._settling[ref] = seen = {mark: seen.get(mark, now + self._config.settle_time) for mark in marks}
+        # Nodes forget a VIP that leaves the status. Ingress VMs do not, whoever overwrites it.
+        kept = {mark: at for mark, at in seen.items() if ref.kind == "Ingress" and mark[0] == uid(obj)}
+        seen = kept | {mark: seen.get(mark, now + self._config.settle_time) for mark in marks}
+        self._settling[ref] = seen
         return Situation(
             cluster=self._config.cluster,
             now=now,
             book=AddressBook(
                 self._config.address_pools, self._device.claim, self._set_aside, self._held_until
             ),
-            published={address: at for (_, address), at in seen.items()},
+            published=published(obj),
+            accepted={address: at for (_, address), at in seen.items()},
             published_here=bool(obj.get("publishedHere")),
             join_standby=self._config.join == "standby",
             may_share=self.registration.transactions,

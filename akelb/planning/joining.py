@@ -181,7 +181,7 @@ def _admitted(balancer: Balancer, socket: Socket, wanted: Wanted, situation: Sit
     active = balancer.record.entries[situation.cluster].phase is Phase.ACTIVE
     if situation.cluster in live and (active or socket.address in situation.published):
         return True
-    return situation.settled(socket.address) and wanted.terms.ready
+    return situation.settled(socket.address) and wanted.can_join
 
 
 def _bridging(balancer: Balancer, wanted: Wanted, situation: Situation) -> list[Socket]:
@@ -217,7 +217,7 @@ def _show(
         members.next_deadline(balancer, cluster),
         situation.now + PROBE_WAIT if waiting else None,
         situation.book.held_until if problem and problem.reason == "AllocationHeld" else None,
-        *(at for at in situation.published.values() if at > situation.now),
+        *(at for at in situation.accepted.values() if at > situation.now),
     ]
     return Plan(
         report=report_of(problem) if problem else _state(balancer, wanted, cluster, vips),
@@ -239,6 +239,9 @@ def _state(balancer: Balancer, wanted: Wanted, cluster: str, vips: list[str]) ->
             )
     if balancer.record.entries[cluster].phase is Phase.ACTIVE:
         return Report(True, "Serving", f"this cluster is in {shown}")
-    if not wanted.terms.ready:
-        return Report(False, "WaitingForEndpoints", f"this cluster joins {shown} once an endpoint is ready")
+    if not wanted.can_join:
+        of = f" of {' and of '.join(wanted.awaited)}" if wanted.awaited else ""
+        return Report(
+            False, "WaitingForEndpoints", f"this cluster joins {shown} once an endpoint{of} is ready"
+        )
     return Report(False, "Joining", f"this cluster joins {shown} once its hosts have learnt the VIP")

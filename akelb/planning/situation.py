@@ -32,12 +32,12 @@ class Situation:
     cluster: str
     now: float
     book: AddressBook
-    published: Mapping[str, float] = field(default_factory=dict)
-    """The addresses in the object's status, each with the time by which the nodes will accept it."""
+    published: tuple[str, ...] = ()  # the addresses in the object's status
+    accepted: Mapping[str, float] = field(default_factory=dict)  # by when the hosts will have learnt each
     published_here: bool = False  # akelb wrote that status; it was not copied with the object
     join_standby: bool = False
     may_share: bool = True  # the device passed the proof of transactions
     former: Record | None = None  # the record as last seen, if it has since vanished from the device
 
     def settled(self, address: str) -> bool:
-        return address in self.published and self.published[address] <= self.now
+        return address in self.accepted and self.accepted[address] <= self.now

@@ -52,6 +52,7 @@ class Settings:
     drain_timeout: int = 30
     node_selector: Selector = ()
     max_members: int = 64
+    ingress_vms: int | None = None
     overrides: Mapping[int | None, Override] = field(default_factory=dict)  # by port; None: of all
 
 
@@ -118,6 +119,7 @@ SETTINGS: Mapping[str, Callable[[str], object]] = {
     "drain-timeout": partial(_seconds, least=0, most=DAY),
     "node-selector": parse_selector,
     "max-members": partial(_number, least=1, most=1000),
+    "ingress-vms": partial(_number, least=1, most=1000),
 }
 OVERRIDES: Mapping[str, Callable[[str], object]] = {
     "health-check-protocol": partial(parse_choice, choices=("tcp", "http", "https")),
@@ -130,7 +132,8 @@ OVERRIDES: Mapping[str, Callable[[str], object]] = {
 
 
 def known_names(claim: str) -> list[str]:
-    return [claim, "shared-name", *SETTINGS, *OVERRIDES]
+    settings = (name for name in SETTINGS if name != "ingress-vms" or claim == "mci")
+    return [claim, "shared-name", *settings, *OVERRIDES]
 
 
 def own_annotations(obj: Object) -> dict[str, str]:
@@ -196,7 +199,9 @@ def _unknown(key: str, claim: str) -> Invalid:
     name = key[len(PREFIX) :]
     if not key.startswith(PREFIX):
         hint = f"write the prefix in lower case, as {PREFIX}"
-    elif name.partition(".")[0] in SETTINGS:
+    elif name in ("mclb", "mci"):
+        hint = f"on this kind of object it is {PREFIX}{claim}"
+    elif "." in name and name.partition(".")[0] in SETTINGS:
         hint = f"only the {HEALTH_CHECK}* annotations take a port as a suffix"
     else:
         hint = suggestion(name, known_names(claim))

@@ -1,15 +1,17 @@
 """Whether a Service is akelb's, and what it asks for."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from akelb.config import Config
 from akelb.errors import Invalid
-from akelb.model import LOAD_BALANCER_CLASS, PREFIX, Frontend, Host, Key, Object, Port, Shared, Terms, Wanted
+from akelb.model import LOAD_BALANCER_CLASS, PREFIX, Host, Key, Object, Port, Terms, Wanted
 from akelb.wanted import health, subset, vips
 from akelb.wanted.annotations import Settings, is_known, own_annotations, read_key, read_settings
 from akelb.wanted.endpoints import Endpoints
 from akelb.wanted.nodes import Node
 from akelb.wanted.source_ranges import read_source_ranges
+from akelb.wanted.terms import terms_of
 
 CLAIM = "mclb"
 MAX_PORTS = 100
@@ -63,7 +65,7 @@ def wanted_service(
     settings = read_settings(annotations, CLAIM)
     key = read_key("Service", obj, annotations, CLAIM, config.cluster)
     if last_good:
-        request = vips.Request(last_good.families, last_good.addresses, last_good.shared.address_pool)
+        request = vips.last_request(last_good)
         source_ranges = last_good.shared.source_ranges
     else:
         request = _request(obj, settings, config)
@@ -78,24 +80,10 @@ def wanted_service(
     # Under policy Local, pods on nodes that cannot be members serve nobody.
     out_of_reach = local and bool(hosts) and not serving
 
-    terms = Terms(
-        ports=tuple(ports),
-        families=request.families,
-        addresses=request.addresses,
-        shared=Shared(
-            frontend=Frontend(settings.idle_timeout, _affinity(spec), config.bigip.vlans),
-            address_pool=request.pool,
-            retain=settings.reclaim == "retain",
-            allowed_clusters=settings.allowed_clusters,
-            source_ranges=source_ranges,
-            traffic_group=config.bigip.traffic_group,
-        ),
-        percent=settings.traffic_percent,
-        priority=settings.priority,
-        drain_timeout=settings.drain_timeout,
+    terms = replace(
+        terms_of(settings, annotations, request, config, tuple(ports), _affinity(spec), source_ranges),
         ready=endpoints.ready and not out_of_reach,
         serving=serving if local else None,
-        annotations=tuple(sorted(annotations.items())),
     )
     return Wanted(key, metadata["name"], metadata["uid"], terms, hosts, checks)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from akelb.addresses import parse_vips
 from akelb.config import Config
 from akelb.errors import Invalid
-from akelb.model import PREFIX, family
+from akelb.model import PREFIX, Terms, family
 from akelb.spelling import quoted, suggestion
 from akelb.wanted.annotations import Settings, invalid_annotation
 
@@ -16,6 +16,10 @@ class Request(NamedTuple):
     families: tuple[int, ...]
     addresses: tuple[str, ...]  # in the order of the families
     pool: str  # for the families without an address
+
+
+def last_request(terms: Terms) -> Request:
+    return Request(terms.families, terms.addresses, terms.shared.address_pool)
 
 
 def request(

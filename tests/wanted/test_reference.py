@@ -18,7 +18,7 @@ DEFAULTS = {name: row[0] for name, row in table_rows(PAGE, "Annotation").items()
 
 
 def test_the_reference_lists_exactly_the_annotations():
-    assert DEFAULTS.keys() - {"mci"} == set(annotations.known_names(CLAIM))
+    assert DEFAULTS.keys() == {*annotations.known_names(CLAIM), *annotations.known_names("mci")}
 
 
 @pytest.mark.parametrize(
