@@ -200,7 +200,7 @@ def _unknown(key: str, claim: str) -> Invalid:
     if not key.startswith(PREFIX):
         hint = f"write the prefix in lower case, as {PREFIX}"
     elif name in ("mclb", "mci"):
-        hint = f"on this kind of object it is {PREFIX}{claim}"
+        hint = f"that is for another kind of object; did you mean {claim!r}?"
     elif "." in name and name.partition(".")[0] in SETTINGS:
         hint = f"only the {HEALTH_CHECK}* annotations take a port as a suffix"
     else:

@@ -182,7 +182,7 @@ def test_a_status_that_keeps_being_overwritten_is_reported_and_left(world):
 @pytest.mark.parametrize(
     ("annotation", "said"),
     [
-        ({PREFIX + "mclb": "true"}, "it is ake.cyberagent.io/mci"),
+        ({PREFIX + "mclb": "true"}, "did you mean 'mci'?"),
         ({PREFIX + "node-selector": "a=b"}, "not nodes"),
         ({PREFIX + "ingress-vms": "3"}, "not made by Heat"),
         ({"service.beta.kubernetes.io/load-balancer-source-ranges": "10.0.0.0/8"}, "would be open"),
