@@ -68,8 +68,13 @@ def test_the_demo_shows_the_pool_at_each_step_and_leaves_nothing(demo, scratch):
         [("a", "draining", "0")] * 2 + [("b", "enabled", "50")] * 2,
         [("b", "enabled", "50")] * 2,
         [],
+        [("a", "enabled", "50")] * 2,
+        [("a", "enabled", "25")] * 2 + [("b", "enabled", "25")] * 2,
+        [("b", "enabled", "50")] * 2,
     ]
-    assert len(set(re.findall(r"203\.0\.113\.\d+", process.output()))) == 1
+    for of_one_object in (steps[:5], steps[5:]):
+        assert len(set(re.findall(r"203\.0\.113\.\d+", "".join(of_one_object)))) == 1
+    assert re.findall(r"(\S+):80 +cluster", steps[-1]) == ["10.0.2.101", "10.0.2.102"]
     assert list(scratch.iterdir()) == []
 
 
@@ -96,6 +101,8 @@ def test_the_lines_that_keep_prints_work_as_typed(demo, scratch, tmp_path, behin
     assert shell.returncode == 0, shell.stderr
     before, after = shell.stdout.split("service/shop condition met")
     assert ("cluster-b" in before, "default/shop" in before, "default/shop" in after) == (True, False, True)
+    assert re.search(r"^site +edge +site\.example\.com +203\.0\.113\.\d+", before, flags=re.M)
+    assert "default/blog" in after.split("ingress.networking.k8s.io/blog condition met")[1]
 
     os.kill(process.pid, signal.SIGINT)
     assert_ends(process, scratch, 0)

@@ -16,7 +16,7 @@ _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 def demo(
     keep: Annotated[
-        bool, typer.Option("--keep", help="Stop with both clusters in the VIP, and run until Ctrl-C.")
+        bool, typer.Option("--keep", help="Stop with both clusters in each VIP, and run until Ctrl-C.")
     ] = False,
     packets: Annotated[
         bool, typer.Option("--packets", help="Send real traffic, and count it. Needs Linux and root.")
@@ -63,7 +63,7 @@ def _tell_story(keep: bool) -> None:
         fetch("kubectl", _progress)
     with open_stage(_progress) as stage, contextlib.ExitStack() as before_stopping:
         before_stopping.callback(_ignore_signals)
-        story.tell(stage, story.ARRIVAL if keep else story.WHOLE)
+        story.tell(stage, story.KEPT if keep else story.WHOLE)
         if keep:
             with contextlib.suppress(KeyboardInterrupt):  # here it is the usual way to end
                 typer.echo(playground.prepare(stage))

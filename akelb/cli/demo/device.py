@@ -19,6 +19,7 @@ _REGISTRATIONS = ("akelb-cluster_", "akelb-pass_")
 
 @dataclass(frozen=True)
 class Member:
+    virtual: str  # VIP:port
     endpoint: str
     cluster: str
     enabled: bool
@@ -27,8 +28,12 @@ class Member:
 
 
 def members(device: Device) -> list[Member]:
+    virtuals = {
+        item.get("pool"): item["destination"].rpartition("/")[2] for item in device.items("ltm/virtual")
+    }
     return [
         Member(
+            virtual=virtuals.get(pool["fullPath"], ""),
             endpoint=f"{item['address']}:{item['name'].rpartition(':')[2]}",
             cluster=re.sub(r"^akelb cluster=(\S+).*", r"\1", item["description"]),
             enabled=item["session"] != "user-disabled",
@@ -48,13 +53,12 @@ def leftovers(device: Device) -> list[str]:
     return [name for name in names if not name.startswith(_REGISTRATIONS)]
 
 
-def show(device: Device, pool: Sequence[Member]) -> None:
+def show(pool: Sequence[Member]) -> None:
     console = Console(highlight=False, markup=False)
-    virtuals = [item["destination"].rpartition("/")[2] for item in device.items("ltm/virtual")]
-    if not virtuals:
+    if not pool:
         console.print("   On the BIG-IP: no VIP and no pool.")
         return
-    console.print(f"   On the BIG-IP, the pool of {', '.join(virtuals)}:")
+    console.print(f"   On the BIG-IP, the pool of {pool[0].virtual}:")
     table = Table("MEMBER", "CLUSTER", "STATE", box=None)
     table.add_column("NEW CONNECTIONS", justify="right")
     top = max((member.priority for member in pool if member.enabled), default=0)

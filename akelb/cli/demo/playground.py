@@ -1,4 +1,4 @@
-"""What `--keep` hands over: a sample manifest, and the lines to try it with."""
+"""What `--keep` hands over: sample manifests, and the lines to try them with."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import sysconfig
 
 import yaml
 
-from akelb.cli.demo.stage import NODES, Stage
-from akelb.cli.demo.story import SERVICE, workload
+from akelb.cli.demo.stage import INGRESS_CLASS, NODES, Stage
+from akelb.cli.demo.story import INGRESS, SERVICE, ingress_workload, workload
 from akelb_mocks.tools import fetch
 
 _SAMPLE_HEADER = """\
@@ -18,10 +18,9 @@ _SAMPLE_HEADER = """\
 
 
 def prepare(stage: Stage) -> str:
-    """Writes the sample, and returns the instructions."""
-    (stage.directory / "shop.yaml").write_text(
-        _SAMPLE_HEADER + yaml.safe_dump_all(workload("shop"), sort_keys=False)
-    )
+    """Writes the samples, and returns the instructions."""
+    for name, objects in (("shop.yaml", workload("shop")), ("blog.yaml", ingress_workload("blog"))):
+        (stage.directory / name).write_text(_SAMPLE_HEADER + yaml.safe_dump_all(objects, sort_keys=False))
     programs = ":".join(shlex.quote(str(p)) for p in (fetch("kubectl").parent, sysconfig.get_path("scripts")))
     a, b = (f"kubectl --kubeconfig {cluster.server.kubeconfig.name}" for cluster in stage.clusters)
     status = f"akelb status --config {stage.a.config.name}"
@@ -33,23 +32,31 @@ It all keeps running. In another terminal, look around:
     export PATH={programs}:"$PATH"
     export no_proxy="127.0.0.1,$no_proxy"
     {a} get service {SERVICE}
+    {a} get ingress {INGRESS}
     {status}
 
-Share a second VIP between the clusters:
+Share another Service between the clusters:
 
     {a} apply -f shop.yaml
     {b} apply -f shop.yaml
     {b} wait service/shop --for=condition=ake.cyberagent.io/Ready
     {status}
 
-Take {stage.a.name} out of the first:
+Share another Ingress:
+
+    {a} apply -f blog.yaml
+    {b} apply -f blog.yaml
+    {b} wait ingress/blog --for=jsonpath='{{.status.loadBalancer.ingress[0].ip}}'
+
+Take {stage.a.name} out of the first VIP:
 
     {a} delete service {SERVICE}
     {status}
 
-For your own manifests, start from shop.yaml. These clusters have no kubelet, so
-no pod ever runs: write each Service's EndpointSlice yourself, as the sample does.
-Each cluster has {" and ".join(NODES)}. No VIP answers: the mock forwards nothing.
+For your own manifests, start from those two. These clusters have no kubelet, so
+no pod ever runs: write each Service's EndpointSlice yourself, as the samples do.
+Each cluster has {" and ".join(NODES)}, and the ingress class {INGRESS_CLASS}.
+No VIP answers: the mock forwards nothing.
 The controllers log to {logs}.
 
 Press Ctrl-C here to stop everything and delete that directory."""

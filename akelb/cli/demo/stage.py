@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 CLUSTERS = ("cluster-a", "cluster-b")
 NODES = ("node-1", "node-2")  # the same in both clusters, so that one manifest suits both
+INGRESS_CLASS = "edge"
 PATIENCE = 60.0
 
 
@@ -89,6 +90,7 @@ def open_stage(progress: Progress) -> Iterator[Stage]:
                 directory,
                 server,
                 mock,
+                ingress_classes={INGRESS_CLASS: {"addresses": [f"10.0.{number}.101", f"10.0.{number}.102"]}},
                 poll_interval="500ms",
                 settle_time="1s",
                 leader_election={"namespace": "default"},  # even if the demo itself runs in a pod

@@ -11,11 +11,13 @@ import typer
 
 from akelb.cli.demo import device
 from akelb.cli.demo.device import Member
-from akelb.cli.demo.stage import NODES, Cluster, Stage
+from akelb.cli.demo.stage import INGRESS_CLASS, NODES, Cluster, Stage
 from akelb_mocks import manifests
 
 SERVICE = "web"
+INGRESS = "site"
 DRAIN_SECONDS = 3
+_NAMES = {"Service": SERVICE, "Ingress": INGRESS}
 
 INTRODUCTION = """\
 This demo moves one load balancer address (a VIP) from an old Kubernetes cluster
@@ -37,16 +39,30 @@ def tell(stage: Stage, steps: Sequence[Step]) -> None:
             step.text, 79, initial_indent="   ", subsequent_indent="   ", break_on_hyphens=False
         )
         typer.echo(f"{text}\n")
-        device.show(stage.mock.device, step.act(stage))
+        device.show(step.act(stage))
 
 
 def workload(name: str) -> list[manifests.Object]:
     """A shared Service, and the EndpointSlice that a cluster with running pods would give it."""
-    endpoints = [(f"10.244.{number}.10", node, True) for number, node in enumerate(NODES, 1)]
     return [
         manifests.service(name, annotations={"mclb": "true", "drain-timeout": f"{DRAIN_SECONDS}s"}),
-        manifests.endpoint_slice(name, endpoints=endpoints),
+        _pods(name),
     ]
+
+
+def ingress_workload(name: str, *, ready: bool = True) -> list[manifests.Object]:
+    """A shared Ingress, and the Service and the EndpointSlice of its backend."""
+    annotations = {"mci": "true", "drain-timeout": f"{DRAIN_SECONDS}s"}
+    return [
+        manifests.ingress(name, "default", INGRESS_CLASS, annotations, host=f"{name}.example.com"),
+        manifests.service(name, type="ClusterIP"),
+        _pods(name, ready=ready),
+    ]
+
+
+def _pods(service: str, *, ready: bool = True) -> manifests.Object:
+    endpoints = [(f"10.244.{number}.10", node, ready) for number, node in enumerate(NODES, 1)]
+    return manifests.endpoint_slice(service, endpoints=endpoints)
 
 
 def _create(stage: Stage) -> list[Member]:
@@ -76,6 +92,26 @@ def _leave_last(stage: Stage) -> list[Member]:
     return device.members(stage.mock.device)
 
 
+def _share_ingress(stage: Stage) -> list[Member]:
+    for cluster in stage.clusters:
+        for obj in ingress_workload(INGRESS, ready=cluster is stage.a):
+            cluster.server.apply(obj)
+        vip = _await_vip(stage, cluster, "Ingress")
+        typer.echo(f"   In {cluster.name}, the Ingress has the address {vip}.")
+    return _await_pool(stage, enabled=[stage.a], kind="Ingress")
+
+
+def _ready_backend(stage: Stage) -> list[Member]:
+    stage.b.server.apply(_pods(INGRESS))
+    return _await_pool(stage, enabled=[stage.a, stage.b], kind="Ingress")
+
+
+def _move_ingress(stage: Stage) -> list[Member]:
+    stage.a.server.delete("Ingress", "default", INGRESS)
+    _await_deletion(stage, stage.a, "Ingress")
+    return _await_pool(stage, enabled=[stage.b], kind="Ingress")
+
+
 def _deploy(stage: Stage, cluster: Cluster) -> None:
     def ready_address() -> str | None:
         status = (cluster.server.get("Service", "default", SERVICE) or {}).get("status", {})
@@ -89,19 +125,31 @@ def _deploy(stage: Stage, cluster: Cluster) -> None:
     typer.echo(f"   In {cluster.name}, the Service is Ready at {vip}.")
 
 
-def _await_deletion(stage: Stage, cluster: Cluster) -> None:
+def _await_vip(stage: Stage, cluster: Cluster, kind: str) -> str:
+    def address() -> str | None:
+        status = (cluster.server.get(kind, "default", _NAMES[kind]) or {}).get("status", {})
+        return next((entry["ip"] for entry in status.get("loadBalancer", {}).get("ingress", [])), None)
+
+    return stage.wait_for(f"the {kind} in {cluster.name} to get an address", address)
+
+
+def _await_deletion(stage: Stage, cluster: Cluster, kind: str = "Service") -> None:
     stage.wait_for(
-        f"the Service in {cluster.name} to go",
-        lambda: cluster.server.get("Service", "default", SERVICE) is None,
+        f"the {kind} in {cluster.name} to go",
+        lambda: cluster.server.get(kind, "default", _NAMES[kind]) is None,
     )
-    typer.echo(f"   In {cluster.name}, the Service is gone.")
+    typer.echo(f"   In {cluster.name}, the {kind} is gone.")
 
 
-def _await_pool(stage: Stage, enabled: Sequence[Cluster], draining: Sequence[Cluster] = ()) -> list[Member]:
+def _await_pool(
+    stage: Stage, enabled: Sequence[Cluster], draining: Sequence[Cluster] = (), kind: str = "Service"
+) -> list[Member]:
+    """A cluster has as many ingress VMs as nodes."""
+    virtual = f"{_await_vip(stage, enabled[0], kind)}:80"
     wanted = {(cluster.name, cluster in enabled): len(NODES) for cluster in (*enabled, *draining)}
 
     def look() -> list[Member] | None:
-        pool = device.members(stage.mock.device)
+        pool = [member for member in device.members(stage.mock.device) if member.virtual == virtual]
         return pool if Counter((member.cluster, member.enabled) for member in pool) == wanted else None
 
     return stage.wait_for(f"only {' and '.join(cluster.name for cluster in enabled)} to be enabled", look)
@@ -142,4 +190,24 @@ DEPARTURE = (
         _leave_last,
     ),
 )
-WHOLE = (*ARRIVAL, *DEPARTURE)
+INGRESS_ARRIVAL = (
+    Step(
+        "An Ingress shares a VIP too",
+        f'Both clusters get an Ingress, "{INGRESS}", with the annotation ake.cyberagent.io/mci: "true". '
+        "The members are ingress VMs, where an ingress controller would route by host and path. "
+        "cluster-b has no ready pod yet, so its VMs stay out: they would answer with errors.",
+        _share_ingress,
+    ),
+    Step(
+        "cluster-b's pods become ready",
+        "Now that every backend of the Ingress has a ready pod there, cluster-b adds its VMs.",
+        _ready_backend,
+    ),
+)
+INGRESS_DEPARTURE = Step(
+    "The Ingress moves to cluster-b",
+    "The Ingress is deleted in cluster-a. Its VMs drain and leave, as its nodes did.",
+    _move_ingress,
+)
+KEPT = (*ARRIVAL, *INGRESS_ARRIVAL)
+WHOLE = (*ARRIVAL, *DEPARTURE, *INGRESS_ARRIVAL, INGRESS_DEPARTURE)
