@@ -6,7 +6,7 @@ from tests.support import missing, tool
 
 
 @pytest.fixture(scope="module")
-def running_lab(request, tmp_path_factory):
+def lab_servers(request):
     if reason := why_unavailable():
         missing(reason)
     tool("kube-proxy")
@@ -14,7 +14,12 @@ def running_lab(request, tmp_path_factory):
     for server in servers:
         server.start()
         server.reset()
-    with Lab(tmp_path_factory.mktemp("lab"), servers) as lab:
+    return servers
+
+
+@pytest.fixture(scope="module")
+def running_lab(lab_servers, tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("lab"), lab_servers) as lab:
         yield lab
 
 

@@ -242,6 +242,10 @@ class Lab:
         for cluster in self.clusters:
             cluster.controller.stop(grace=0)
 
+    def _prepare(self, server: ApiServer) -> Mapping[str, Any]:
+        """Called before the cluster's controller starts. Returns what to add to its configuration."""
+        return self._config
+
     def _build(self) -> None:
         self.network = self._stack.enter_context(Network())
         self.balancer = self.add_host("balancer")
@@ -251,7 +255,7 @@ class Lab:
         self._stack.callback(self._stop_controllers)
         self._stack.callback(self.kill_pods)
         for server in self._servers:
-            config = write_config(self.directory, server, self.mock, **self._config)
+            config = write_config(self.directory, server, self.mock, **self._prepare(server))
             self.clusters.append(Cluster(server, config, start_controller(config)))
         for node in [self.add_node(cluster, zone) for cluster in self.clusters for zone in self._zones]:
             node.proxy.wait_until(node.is_healthy)

@@ -13,6 +13,7 @@ import re
 import select
 import signal
 import socket
+import ssl
 import struct
 import sys
 import threading
@@ -39,6 +40,8 @@ class Traffic:
     udp: bool = False
     sources: Sequence[str] = ()  # the client's addresses to take turns with
     host: str = "app.example.com"
+    path: str = "/"
+    ca_file: str = ""  # if set, use TLS, and require a certificate for `host` from this authority
 
 
 class _Client:
@@ -46,7 +49,8 @@ class _Client:
         self.stopping = threading.Event()
         self._traffic = traffic
         self._sources = itertools.cycle(traffic.sources or [""])
-        self._request = f"GET / HTTP/1.1\r\nHost: {traffic.host}\r\n\r\n".encode()
+        self._request = f"GET {traffic.path} HTTP/1.1\r\nHost: {traffic.host}\r\n\r\n".encode()
+        self._tls = ssl.create_default_context(cafile=traffic.ca_file) if traffic.ca_file else None
 
     def run(self) -> None:
         jobs = [self._hold] * self._traffic.held + [self._repeat] * min(_WORKERS, self._traffic.rate)
@@ -92,7 +96,11 @@ class _Client:
             if not traffic.udp:
                 _require_clean_handshake(connection)
             connection.settimeout(_REPLY_TIMEOUT)
-            yield connection
+            if self._tls:
+                with self._tls.wrap_socket(connection, server_hostname=traffic.host) as secured:
+                    yield secured
+            else:
+                yield connection
 
     def _ask(self, connection: socket.socket) -> str:
         connection.sendall(self._request)

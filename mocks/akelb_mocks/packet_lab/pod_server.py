@@ -1,14 +1,18 @@
 """The program in a pod: `pod_server CLUSTER NODE PORT`.
 
 It answers each HTTP request and each datagram with its cluster, its node and the client address that it saw.
+Behind a proxy, that address is the one in X-Forwarded-For.
 """
 
 from __future__ import annotations
 
 import asyncio
+import re
 import socket
 import sys
 from typing import Any, cast
+
+_FORWARDED_FOR = re.compile(rb"(?im)^x-forwarded-for: *([^\r]+)")
 
 
 def _answer(identity: str, peer: tuple[Any, ...]) -> bytes:
@@ -27,10 +31,11 @@ class _Http(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         *requests, self._unread = (self._unread + data).split(b"\r\n\r\n")
-        body = _answer(self._identity, self._transport.get_extra_info("peername"))
-        self._transport.write(
-            b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body) * len(requests)
-        )
+        for request in requests:
+            forwarded = _FORWARDED_FOR.search(request)
+            peer = (forwarded[1].decode(),) if forwarded else self._transport.get_extra_info("peername")
+            body = _answer(self._identity, peer)
+            self._transport.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
 
 
 async def _serve(identity: str, port: int) -> None:
