@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
     PlainValidator,
-    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -23,7 +22,7 @@ from akelb.durations import DAY, HOUR, parse_duration
 from akelb.errors import ConfigError
 from akelb.ingress_classes import IngressClass
 from akelb.pools import AddressPool, Label, NamedAddress, names_by_address, refuse_overlaps
-from akelb.schema import Section, one_or_many, parsed_by
+from akelb.schema import File, Section, one_or_many, parsed_by
 from akelb.spelling import parse_choice, parse_cluster, parse_label, parse_label_key, quoted
 
 __all__ = ["AddressPool", "BigIPConfig", "Config", "LeaderElection", "NamedAddress", "load"]
@@ -31,31 +30,6 @@ __all__ = ["AddressPool", "BigIPConfig", "Config", "LeaderElection", "NamedAddre
 _DEVICE_NAME = "[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
 _HOST_AND_PORT = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]*))(?::([0-9]{1,5}))?")
 _ADDRESS_TYPES = ("InternalIP", "ExternalIP")
-
-
-class _Source(NamedTuple):
-    """What `load` tells the validators. A model that is built from a dict touches no file."""
-
-    directory: Path
-    device_only: bool
-
-
-def _file(path: Path, info: ValidationInfo) -> Path:
-    if not isinstance(info.context, _Source):
-        return path
-    try:
-        path = info.context.directory / path.expanduser()
-        if not (info.field_name == "kubeconfig" and info.context.device_only):
-            path.open("rb").close()
-    except RuntimeError:
-        raise ValueError("the path starts with the home directory of an unknown user") from None
-    except OSError as error:
-        if info.field_name == "password_file":  # the password itself may have been typed here
-            raise ValueError(
-                f"cannot read the file: {error.strerror} (a relative path starts at {info.context.directory})"
-            ) from None
-        raise ValueError(f"cannot read {str(path)!r}: {error.strerror}") from None
-    return path
 
 
 def _url(text: str) -> str:
@@ -133,7 +107,6 @@ def _choice(*choices: str) -> PlainValidator:
     return parsed_by(partial(parse_choice, choices=choices))
 
 
-File = Annotated[Path, AfterValidator(_file)]
 Text = Annotated[str, Field(min_length=1)]
 ClassName = Annotated[str, parsed_by(lambda text: ".".join(map(parse_label, text.split("."))))]
 FullPath = Annotated[str, parsed_by(_full_path)]
@@ -230,4 +203,4 @@ class Config(Section):
 def load(path: Path | str, *, device_only: bool = False) -> Config:
     """Raises ConfigError. `device_only` is for commands that must work when the kubeconfig is gone."""
     file = Path(path)
-    return schema.read(file, Config, _Source(file.absolute().parent, device_only))
+    return schema.read(file, Config, schema.Source(file.absolute().parent, device_only))

@@ -1,13 +1,18 @@
 """The `ingress_classes` section: where each class's ingress VMs come from."""
 
+from functools import partial
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from akelb.addresses import parse_address
+from akelb.durations import DAY, HOUR, parse_duration
 from akelb.model import Ref, family
-from akelb.schema import Section, one_or_many, parsed_by
+from akelb.schema import File, Section, one_or_many, parsed_by
 from akelb.spelling import parse_choice, parse_label, quoted
+
+OWN_PARAMETERS = ("vip", "cluster", "ingress", "count")
+"""What akelb tells a Heat template."""
 
 
 def _service(text: str) -> Ref:
@@ -23,8 +28,25 @@ def _family(text: str) -> str:
 
 class HeatConfig(Section):
     cloud: Annotated[str, Field(min_length=1)]
+    clouds_file: File | None = None
+    template: File
+    parameters: dict[str, JsonValue] = Field(default_factory=dict, repr=False)
+    parameter_files: dict[str, File] = Field(default_factory=dict)
     vms: Annotated[int, Field(ge=1, le=64)] = 2
     max_vms: Annotated[int, Field(ge=1, le=64)] = 8
+    poll_interval: Annotated[float, parsed_by(partial(parse_duration, least=0.01, most=HOUR))] = 10.0
+    timeout: Annotated[float, parsed_by(partial(parse_duration, least=60, most=DAY))] = 1800.0
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.vms > self.max_vms:
+            raise ValueError(f"vms ({self.vms}) must not exceed max_vms ({self.max_vms})")
+        for name in (*self.parameters, *self.parameter_files):
+            if name in OWN_PARAMETERS:
+                raise ValueError(f"akelb sets the parameter {name} itself: remove it")
+            if name in self.parameters and name in self.parameter_files:
+                raise ValueError(f"{quoted(name)} is in both parameters and parameter_files")
+        return self
 
 
 class IngressClass(Section):

@@ -6,10 +6,19 @@ No message holds a line of the file or the value of an unknown key: either may b
 import re
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from akelb.errors import ConfigError
 from akelb.spelling import quoted, suggestion
@@ -78,6 +87,34 @@ def _as_list(value: object) -> object:
 
 
 one_or_many = BeforeValidator(_as_list)
+
+
+class Source(NamedTuple):
+    """What `config.load` tells the validators. A model that is built from a dict touches no file."""
+
+    directory: Path
+    device_only: bool
+
+
+def _file(path: Path, info: ValidationInfo) -> Path:
+    if not isinstance(info.context, Source):
+        return path
+    try:
+        path = info.context.directory / path.expanduser()
+        if info.field_name in ("password_file", "ca_file") or not info.context.device_only:
+            path.open("rb").close()
+    except RuntimeError:
+        raise ValueError("the path starts with the home directory of an unknown user") from None
+    except OSError as error:
+        if info.field_name == "password_file":  # the password itself may have been typed here
+            raise ValueError(
+                f"cannot read the file: {error.strerror} (a relative path starts at {info.context.directory})"
+            ) from None
+        raise ValueError(f"cannot read {str(path)!r}: {error.strerror}") from None
+    return path
+
+
+File = Annotated[Path, AfterValidator(_file)]
 
 
 class _Loader(yaml.SafeLoader):
