@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import TYPE_CHECKING, Any
 
 import requests
@@ -89,6 +90,7 @@ def _load(config: HeatConfig) -> CloudRegion:
         from openstack.config.loader import OpenStackConfig
     except ImportError:
         raise ConfigError("an ingress class with heat needs an extra: pip install 'akelb[heat]'") from None
+    logging.getLogger("openstack.config").setLevel(logging.ERROR)  # a YAML error may quote a password
     file = config.clouds_file
     subject = f"heat: {file or 'clouds.yaml'}"
     try:
@@ -101,7 +103,7 @@ def _load(config: HeatConfig) -> CloudRegion:
         # With no cloud at all, the loader makes one up.
         names = [name for name in loader.get_cloud_names() if name != "defaults"]
         if config.cloud not in names:
-            hint = suggestion(config.cloud, names) if names else "it is missing or lists no clouds"
+            hint = suggestion(config.cloud, names) if names else "it is missing, is not valid YAML or lists no clouds"
             raise ConfigError(f"{subject} has no cloud {quoted(config.cloud)}; {hint}")
         cloud = loader.get_one(config.cloud)
         cloud.config["api_timeout"] = cloud.config.get("api_timeout") or _TIMEOUT

@@ -20,7 +20,7 @@ VERSION = "27.0.0"
 
 # The default rules want a scoped Keystone token. A wildcard does not override them.
 _ACTIONS = (
-    "create delete detail index list_outputs lookup show show_output template update "
+    "create delete index list_outputs lookup show show_output template update "
     "update_no_change update_patch validate_template"
 )
 _CONFIG = """\
@@ -112,7 +112,9 @@ class Heat:
 
     def stacks(self) -> list[dict[str, Any]]:
         """Every stack, with its `id`, `stack_name`, `stack_status`, `tags` and `parameters`."""
-        return list(self.request("GET", "/stacks/detail")["stacks"])
+        paths = [f"/stacks/{s['stack_name']}/{s['id']}" for s in self.request("GET", "/stacks")["stacks"]]
+        shown = [self.request("GET", f"{path}?resolve_outputs=false")["stack"] for path in paths]
+        return [stack for stack in shown if stack["stack_status"] != "DELETE_COMPLETE"]
 
     def __enter__(self) -> Heat:
         self.start()
@@ -134,6 +136,7 @@ class Heat:
         self.clouds_file.write_text(json.dumps({"clouds": {self.cloud: cloud}}))
         self.template.write_text(TEMPLATE)
         policy = {f"stacks:{action}": "@" for action in _ACTIONS.split()}
+        policy |= {"resource:index": "@", "software_configs:show": "@"}
         (self.state_dir / "policy.yaml").write_text(json.dumps(policy))
         config = self.state_dir / "heat.conf"
         config.write_text(_CONFIG.format(state=self.state_dir, prefix=prefix))
