@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from akelb.model import Balancer, Key, Report, Socket
+from akelb.model import Balancer, Key, Ref, Report, Socket
+from akelb.stacks import Stack, StackSpec
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,33 @@ class Commit:
 
 
 @dataclass(frozen=True, slots=True)
+class StackChange:
+    """Creates, updates or deletes an Ingress's stack, provided that `before` is still current."""
+
+    class_name: str
+    before: Stack | None
+    after: StackSpec | None
+
+    @property
+    def ref(self) -> Ref:
+        spec = self.before.spec if self.before else self.after
+        assert spec is not None
+        return spec.ref
+
+    @property
+    def ends_vms(self) -> bool:
+        return self.before is not None and (self.after is None or self.after.count < self.before.spec.count)
+
+    @property
+    def summary(self) -> str:
+        stack = f"the stack of class {self.class_name}"
+        if self.after is None:
+            return f"delete {stack}"
+        verb = "update" if self.before else "create"
+        return f"{verb} {stack}: {self.after.count} VM(s) for {', '.join(self.after.vips)}"
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     """The next step for one object: a commit or, with none, what Kubernetes should show."""
 
@@ -90,3 +118,4 @@ class Plan:
     warnings: tuple[Report, ...] = ()
     wake: float | None = None  # when to look again, even if nothing changes
     reread: bool = False  # it waits on members' health, which no version announces
+    stacks: tuple[StackChange, ...] = ()  # never beside a commit

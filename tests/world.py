@@ -46,6 +46,7 @@ class Site:
         self.name = server.name
         self.kube = KubeCluster(server.kubeconfig)
         self.keys = {}
+        self.stacks = {}  # the drivers of the heat classes, from the next restart
         self.restart()
 
     def restart(self, **keys):
@@ -55,7 +56,7 @@ class Site:
         self.config = world.config(**{"cluster": self.server.name, **self.keys})
         self.name = self.config.cluster
         self.driver = world.driver(self.config)
-        self.controller = Controller(self.config, self.kube, self.driver, world.clock, world.rng)
+        self.controller = Controller(self.config, self.kube, self.driver, world.clock, world.rng, self.stacks)
         self.controller.identify()
 
     def step(self, resync=False):

@@ -16,7 +16,9 @@ from akelb.config import Config
 from akelb.controller.controller import Controller
 from akelb.controller.running import Runner
 from akelb.errors import AccessDenied, AkelbError, NotLeader, Unavailable
+from akelb.stacks import Stacks
 from akelb_drivers.bigip import BigIP, Environment
+from akelb_drivers.heat import HeatStacks
 from akelb_drivers.kube import KubeCluster
 from akelb_drivers.kube.lease import Lease, default_namespace
 
@@ -35,12 +37,14 @@ def run(config_file: ConfigFile) -> None:
         env = Environment(fence=lease.check) if lease else Environment()
         with open_device(config, env) as device:
             _try_device(config, device)
-            if not _await_kubernetes(config, cluster, stop):
+            uid = _await_kubernetes(config, cluster, stop)
+            if uid is None:
                 return
+            stacks = _stacks(config, uid, env)
             if lease is not None and not lease.acquire(stop):
                 return
             try:
-                _lead(Controller(config, cluster, device), device, lease, stop)
+                _lead(Controller(config, cluster, device, stacks=stacks), device, lease, stop)
             finally:
                 if lease is not None:
                     lease.release()
@@ -54,6 +58,15 @@ def _lease(config: Config, cluster: KubeCluster) -> Lease | None:
     return Lease(cluster, election.namespace or default_namespace(), election.name, identity)
 
 
+def _stacks(config: Config, uid: str, env: Environment) -> dict[str, Stacks]:
+    """Heat is written to behind the same fence as the device."""
+    return {
+        name: HeatStacks(source.heat, config.cluster, uid, name, fence=env.fence)
+        for name, source in config.ingress_classes.items()
+        if source.heat is not None
+    }
+
+
 def _try_device(config: Config, device: BigIP) -> None:
     """The controller starts without the device, so that Services can say that it is down."""
     try:
@@ -62,20 +75,18 @@ def _try_device(config: Config, device: BigIP) -> None:
         _report_or_give_up(config, error)
 
 
-def _await_kubernetes(config: Config, cluster: KubeCluster, stop: threading.Event) -> bool:
-    """False if `stop` comes first. An outage or a refusal is reported once, not at every try."""
+def _await_kubernetes(config: Config, cluster: KubeCluster, stop: threading.Event) -> str | None:
+    """The cluster's UID, or None if `stop` comes first. An outage or a refusal is reported only once."""
     reported: type[Unavailable] | None = None
     while not stop.is_set():
         try:
-            cluster.uid()
+            return cluster.uid()
         except Unavailable as error:
             if type(error) is not reported:
                 _report_or_give_up(config, error)
             reported = type(error)
             stop.wait(config.poll_interval)
-        else:
-            return True
-    return False
+    return None
 
 
 def _report_or_give_up(config: Config, error: Unavailable) -> None:

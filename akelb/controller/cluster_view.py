@@ -67,25 +67,31 @@ class ClusterView:
         """Raises Invalid."""
         return (ingress.ingress_key if ref.kind == "Ingress" else service.service_key)(obj, self._config)
 
-    def wanted(self, ref: Ref, obj: Object, last_good: Terms | None = None) -> Wanted:
-        """Raises Invalid."""
+    def wanted(
+        self, ref: Ref, obj: Object, last_good: Terms | None = None, made: tuple[Host, ...] = ()
+    ) -> Wanted:
+        """`made` are the VMs of an Ingress whose class has Heat make them. Raises Invalid."""
         if ref.kind == "Ingress":
-            return self._wanted_ingress(ref, obj, last_good)
+            return self._wanted_ingress(ref, obj, last_good, made)
         with self._lock:
             nodes, ready = tuple(self._nodes.values()), self._slices.of(ref)
         return service.wanted_service(obj, self._config, nodes, ready, last_good)
 
-    def _wanted_ingress(self, ref: Ref, obj: Object, last_good: Terms | None) -> Wanted:
+    def _wanted_ingress(
+        self, ref: Ref, obj: Object, last_good: Terms | None, made: tuple[Host, ...]
+    ) -> Wanted:
         with self._lock:
             name = self.ingress_class(obj)
             if name is None or name not in self._config.ingress_classes:
                 raise Conflict(f"the default class has just changed under {ref}")
-            hosts = self._vms(ref, self._config.ingress_classes[name])
+            hosts = self._vms(self._config.ingress_classes[name], made)
             services = (Ref("Service", ref.namespace, each) for each in ingress.backend_names(obj))
             backends = {each.name: self._answers(each) for each in services}
         return ingress.wanted_ingress(obj, self._config, name, hosts, backends, last_good)
 
-    def _vms(self, ref: Ref, source: IngressClass) -> tuple[Host, ...]:
+    def _vms(self, source: IngressClass, made: tuple[Host, ...]) -> tuple[Host, ...]:
+        if source.heat:
+            return made
         return self._slices.of(source.service).hosts if source.service else tuple(map(Host, source.addresses))
 
     def _answers(self, backend: Ref) -> bool:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from akelb.config import Config
 from akelb.controller.cluster_view import ClusterView
 from akelb.controller.deciding import Decider
 from akelb.controller.device_view import DeviceView
+from akelb.controller.fleet import Fleet
+from akelb.controller.fleet_view import FleetView
 from akelb.controller.reconciler import Reconciler
 from akelb.controller.syncing import Syncer
 from akelb.controller.workqueue import WorkQueue
 from akelb.protocols import Cluster, LoadBalancer
+from akelb.stacks import Stacks
 
 
 class Controller:
@@ -24,14 +27,30 @@ class Controller:
         device: LoadBalancer,
         clock: Callable[[], float] = time.time,
         rng: random.Random | None = None,
+        stacks: Mapping[str, Stacks] | None = None,
     ) -> None:
+        """`stacks` has an item for each ingress class whose VMs Heat makes."""
+        stacks = stacks or {}
         rng = rng or random.Random()
         self.config = config
         self.cluster = cluster
         self.queue = WorkQueue(clock)
         self.cluster_view = ClusterView(config, self.queue.add)
         self.device_view = DeviceView(device, config.cluster)
-        self.decider = Decider(config, self.cluster_view, self.device_view, clock)
+        views = {name: FleetView(name, clock) for name in stacks}
+        self.decider = Decider(config, self.cluster_view, self.device_view, clock, views)
+        self.fleets = {
+            name: Fleet(
+                config,
+                stacks[name],
+                view,
+                self.cluster_view,
+                self.queue,
+                lambda: self.decider.owns_name,
+                clock,
+            )
+            for name, view in views.items()
+        }
         parts = (self.cluster_view, self.device_view, self.decider)
         self.syncer = Syncer(config, device, *parts, self.queue, clock, rng)
         self.reconciler = Reconciler(cluster, device, *parts, self.syncer, clock, rng)

@@ -3,27 +3,36 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from akelb.changes import Plan
 from akelb.config import Config
 from akelb.controller.cluster_view import ClusterView
 from akelb.controller.device_view import DeviceView
+from akelb.controller.fleet_deciding import Stacked
+from akelb.controller.fleet_view import FleetView
 from akelb.controller.objects import has_finalizer, is_deleting, published, uid
 from akelb.errors import Invalid
-from akelb.model import Balancer, Key, Object, Record, Ref, Registration, Report, Unreadable, Wanted
-from akelb.planning.joining import plan_join, report_of
+from akelb.model import Balancer, Key, Object, Phase, Record, Ref, Registration, Report, Unreadable, Wanted
+from akelb.planning.joining import report_of
 from akelb.planning.leaving import Leave, plan_leave
 from akelb.planning.situation import AddressBook, Situation
+from akelb.planning.stacks import TROUBLES
 
 RESTORE_HOLD = 30.0  # seconds that peers get to claim their lost VIPs again
 
 
 class Decider:
     def __init__(
-        self, config: Config, cluster: ClusterView, device: DeviceView, clock: Callable[[], float]
+        self,
+        config: Config,
+        cluster: ClusterView,
+        device: DeviceView,
+        clock: Callable[[], float],
+        fleets: Mapping[str, FleetView] | None = None,
     ) -> None:
+        self.fleets = fleets or {}  # by ingress class
         self._config = config
         self._cluster = cluster
         self._device = device
@@ -38,6 +47,14 @@ class Decider:
     @property
     def admitted(self) -> bool:
         return self.registration.uid == self.uid and not self.registration.evicted
+
+    @property
+    def owns_name(self) -> bool:
+        """Even if evicted. A cluster that does not touches no stack."""
+        return bool(self.uid) and self.registration.uid == self.uid
+
+    def has_stack(self, ref: Ref) -> bool:
+        return any(view.holds(ref) for view in self.fleets.values())
 
     def notice_losses(self) -> list[Ref]:
         """Finds the objects whose published VIP is not on the device, and holds new allocations for them."""
@@ -59,14 +76,17 @@ class Decider:
         asks = obj is not None and not is_deleting(obj) and self._cluster.why_unclaimed(ref, obj) is None
         keys = self._keys(ref, obj, asks)
         held, found = self._device.look(ref, [key.id for key in keys])
+        stacked = Stacked(self._config, self._cluster, self.fleets, ref, obj, held)
         if not self.admitted:
-            return self._shut_out(obj, held, asks)
+            plan = self._shut_out(obj, held, asks)
+            legible = not any(isinstance(each, Unreadable) for each in found.values())
+            return stacked.release(plan) if self.owns_name and legible else plan
         for unreadable in found.values():
             if isinstance(unreadable, Unreadable):
                 message = f"the record {unreadable.name} is left untouched, because {unreadable.why}"
                 return Plan(report=Report(False, "UnreadableRecord", message))
         if obj is None or not asks:
-            return self._leave(ref, obj, held)
+            return stacked.release(self._leave(ref, obj, held))
 
         # Only a request that landed late leaves an object in two: it stays in the one that it publishes.
         held.sort(
@@ -76,41 +96,51 @@ class Decider:
         if extras and extras[0].commit:
             return extras[0]
         target = next((each for each in found.values() if isinstance(each, Balancer)), None)
-        plan = self._join(ref, obj, held[0] if held else None, target)
+        plan = self._join(ref, obj, stacked, held[0] if held else None, target)
         return replace(plan, wake=min(filter(None, (p.wake for p in (plan, *extras))), default=None))
 
     def _keys(self, ref: Ref, obj: Object | None, asks: bool) -> list[Key]:
         """The key that an object names, or else those that it may have had."""
-        if obj is None or not (asks or has_finalizer(obj)):
+        if not (asks or (obj and has_finalizer(obj)) or self.has_stack(ref)):
             return []
         with contextlib.suppress(Invalid):
-            if self._cluster.why_unclaimed(ref, obj) is None:
+            if obj and self._cluster.why_unclaimed(ref, obj) is None:
                 return [self._cluster.key(ref, obj)]
         return [] if asks else [Key(*ref), Key(*ref, self._config.cluster)]
 
-    def _join(self, ref: Ref, obj: Object, held: Balancer | None, target: Balancer | None) -> Plan:
+    def _join(
+        self, ref: Ref, obj: Object, stacked: Stacked, held: Balancer | None, target: Balancer | None
+    ) -> Plan:
         situation = self._situation(ref, obj)
         try:
-            return plan_join(self._cluster.wanted(ref, obj), held, target, situation)
+            asked = stacked.wanted(obj)
+            if ref.kind == "Ingress" and not asked.can_join and not self._has_joined(held):
+                self._settling.pop(ref, None)  # the ingress controller needs time to learn of the pods too
+                situation = replace(situation, accepted={})
+            return stacked.join(obj, asked, held, target, situation)
         except Invalid as mistake:
             report = report_of(mistake)
         record = held.record if held else situation.former
-        if wanted := record and self._last_good(ref, obj, record):
+        if wanted := record and self._last_good(obj, stacked, record):
             _, found = self._device.look(ref, [wanted.key.id])
             observed = found.get(wanted.key.id)
             if not isinstance(observed, Unreadable):
-                return replace(plan_join(wanted, held, observed, situation), report=report)
+                return _overruled(stacked.join(obj, wanted, held, observed, situation), report)
         plan = self._leave(ref, obj, [held]) if held and not self._is_staying(held.record) else Plan()
         return replace(plan, report=report)
+
+    def _has_joined(self, held: Balancer | None) -> bool:
+        entry = held.record.entries.get(self._config.cluster) if held else None
+        return entry is not None and entry.phase is Phase.ACTIVE
 
     def _is_staying(self, record: Record) -> bool:
         return self._config.cluster in record.staying
 
-    def _last_good(self, ref: Ref, obj: Object, record: Record) -> Wanted | None:
+    def _last_good(self, obj: Object, stacked: Stacked, record: Record) -> Wanted | None:
         if self._is_staying(record):
             with contextlib.suppress(Invalid):
                 terms = record.entries[self._config.cluster].terms
-                return replace(self._cluster.wanted(ref, obj, terms), key=record.key)
+                return replace(stacked.wanted(obj, terms), key=record.key)
         return None
 
     def _leave(self, ref: Ref, obj: Object | None, held: list[Balancer]) -> Plan:
@@ -163,6 +193,12 @@ class Decider:
 
     def _set_aside(self, address: str) -> bool:
         return address in self._named or self._cluster.is_published(address)
+
+
+def _overruled(plan: Plan, mistake: Report) -> Plan:
+    """A mistake in the object comes first, but does not hide a stack's trouble."""
+    hidden = [plan.report] if plan.report and plan.report.reason in TROUBLES else []
+    return replace(plan, report=mistake, warnings=(*hidden, *plan.warnings))
 
 
 def _let_go(obj: Object | None, report: Report | None) -> Plan:

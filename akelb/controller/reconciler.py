@@ -97,6 +97,8 @@ class Reconciler:
 
     def _advance(self, ref: Ref, again: dict[Ref, float | None]) -> Step | None:
         """Does what an object needs of Kubernetes, and returns what it needs of the device."""
+        for fleet in self._decider.fleets.values():
+            fleet.withdraw(ref)
         obj, plan = self._plan(ref)
         if plan.commit is not None:
             if obj is not None and plan.finalizer:
@@ -106,6 +108,8 @@ class Reconciler:
             self._publisher.forget(ref)
         elif self._publisher.show(ref, obj, plan):
             plan = replace(plan, wake=self._clock())
+        for change in plan.stacks:  # after the finalizer is on
+            self._decider.fleets[change.class_name].order(change)
         if plan.reread:
             self._device_view.doubt(ref)
         self._syncer.await_address(ref, plan.report is not None and plan.report.reason in WANTS_ADDRESS)
@@ -116,12 +120,15 @@ class Reconciler:
     def _plan(self, ref: Ref) -> tuple[Object | None, Plan]:
         """Plans from the caches, then checks the facts on which that would be hard to take back."""
         obj = self._cluster_view.get(ref)
-        if obj is None and self._device_view.holds(ref):
+        if obj is None and (self._device_view.holds(ref) or self._decider.has_stack(ref)):
             obj = self._fetch(ref)
         with _from_device():
             self._syncer.require_device()
             plan = self._decider.plan(ref, obj)
-            if obj is not None and plan.finalizer is False and has_finalizer(obj):
+            if any(change.ends_vms for change in plan.stacks):
+                self._syncer.compare()
+                self._device_view.doubt(ref)  # no version announces a member that a late request added
+            elif obj is not None and plan.finalizer is False and has_finalizer(obj):
                 self._syncer.compare()
             elif (plan.commit and plan.commit.new_claims) or (
                 plan.report and plan.report.reason in WANTS_ADDRESS

@@ -1,4 +1,4 @@
-"""The controller's threads: a watch for each kind, the device's loop, and the workers."""
+"""The controller's threads: a watch for each kind, the device's loop, one for each Heat, and the workers."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from functools import partial
 import structlog
 
 from akelb.controller.controller import Controller
+from akelb.controller.fleet import Fleet
 from akelb.errors import Unavailable
 
 log = structlog.get_logger()
@@ -34,6 +35,8 @@ class Runner:
             interval = config.resync_interval * (1 if kind == "Node" else RELIST_FACTOR)
             watch = partial(controller.cluster.watch, kind, controller.cluster_view, self._stop, interval)
             self._start(f"watch-{kind}", watch)
+        for name, fleet in controller.fleets.items():
+            self._start(f"heat-{name}", partial(self._tend, fleet))
         loops: dict[str, Callable[[], float]] = {
             "device": self._sync,
             "express": partial(self._work, express=True),
@@ -66,6 +69,12 @@ class Runner:
         while not self._stop.wait(pause):
             self.heartbeats[name] = time.monotonic()
             pause = turn()
+
+    def _tend(self, fleet: Fleet) -> None:
+        """A Heat that hangs is no sign of a sick controller, and must not hold up its exit."""
+        pause = 0.0
+        while not self._stop.wait(pause):
+            pause = fleet.step()
 
     def _sync(self) -> float:
         controller = self._controller

@@ -154,9 +154,9 @@ def test_a_stack_follows_its_ingress_and_no_vm_ends_while_it_is_a_member(cloud, 
 def test_the_old_vip_serves_until_the_stack_has_the_new_one(cloud, world):
     cloud.serve()
     (old,) = cloud.vips()
-    cloud.annotate("address", "203.0.113.127" if old != "203.0.113.127" else "203.0.113.1")
+    new = "203.0.113.7"
+    cloud.annotate("address", new)
     world.run(60, [cloud.site])
-    new = cloud.vips()[0]
     assert (cloud.vips(), world.serving()) == ((new, old), sorted(VMS[:2] * 2))
     cloud.until(lambda: len(world.serving()) == 2)
     assert set(cloud.stacks()[0].spec.vips) == {new, old}
@@ -212,7 +212,8 @@ def test_a_failed_stack_is_an_event_and_is_tried_again_slowly_while_its_members_
     assert len(cloud.tap.writes) == 1
     cloud.annotate("ingress-vms", "2")
     cloud.rest(2)
-    assert (world.writes(), world.serving()) == ([], VMS[:2])
+    assert [write for write in world.writes() if "/pool" in write.path] == []
+    assert world.serving() == VMS[:2]
 
 
 def vanish(cloud):
