@@ -103,7 +103,11 @@ def _load(config: HeatConfig) -> CloudRegion:
         # With no cloud at all, the loader makes one up.
         names = [name for name in loader.get_cloud_names() if name != "defaults"]
         if config.cloud not in names:
-            hint = suggestion(config.cloud, names) if names else "it is missing, is not valid YAML or lists no clouds"
+            hint = (
+                suggestion(config.cloud, names)
+                if names
+                else "it is missing, is not valid YAML or lists no clouds"
+            )
             raise ConfigError(f"{subject} has no cloud {quoted(config.cloud)}; {hint}")
         cloud = loader.get_one(config.cloud)
         cloud.config["api_timeout"] = cloud.config.get("api_timeout") or _TIMEOUT

@@ -136,7 +136,7 @@ class Heat:
         self.clouds_file.write_text(json.dumps({"clouds": {self.cloud: cloud}}))
         self.template.write_text(TEMPLATE)
         policy = {f"stacks:{action}": "@" for action in _ACTIONS.split()}
-        policy |= {"resource:index": "@", "software_configs:show": "@"}
+        policy |= {"resource:index": "@"}
         (self.state_dir / "policy.yaml").write_text(json.dumps(policy))
         config = self.state_dir / "heat.conf"
         config.write_text(_CONFIG.format(state=self.state_dir, prefix=prefix))
