@@ -111,6 +111,8 @@ def test_with_no_controller_b_takes_over_from_dead_pods_within_the_monitors_time
     vips = [lab.await_serving(app) for app in olds]
     news = [lab.deploy(lab.b, "active"), lab.deploy(lab.b, "standby", {**SHARED, "traffic-percent": "0"})]
     assert [lab.await_serving(app) for app in news] == vips
+    # A member's refusal skips the balancer, so the flow stays, and a reused source port would follow it.
+    newcomer = lab.add_client("newcomer")
 
     with (
         lab.controllers_stopped(),
@@ -122,15 +124,15 @@ def test_with_no_controller_b_takes_over_from_dead_pods_within_the_monitors_time
         assert active.tally().failures == standby.tally().failures == {}
         for app in olds:
             app.kill_pods()
-        # The extra second is for the lab, which has to load new rules once a monitor has given up.
-        deadline = time.monotonic() + MONITOR_TIMEOUT + 1
-        lab.wait_for(
-            "later requests", lambda: min(x.tally(since=deadline).total for x in (active, standby)) > 200
-        )
+        timed_out = time.monotonic() + MONITOR_TIMEOUT
+        lab.wait_for("the monitor's timeout", lambda: time.monotonic() > timed_out)
+        lab.plane.wait_synced()  # loads what the monitors have found by now, however busy the machine is
+        with lab.load(vips[0], newcomer) as first, lab.load(vips[1], newcomer) as second:
+            lab.wait_for("later requests", lambda: min(first.tally().total, second.tally().total) > 200)
 
-    for load in (active, standby):
-        assert load.tally().failures
-        assert load.tally(since=deadline).percent(B) == 100
+    assert active.tally().failures
+    assert standby.tally().failures
+    assert first.tally().percent(B) == second.tally().percent(B) == 100
 
 
 def test_the_lab_counts_losses_when_members_come_before_the_status(lab):
