@@ -18,6 +18,23 @@ from tests.support import eventually
 VMS = ["192.0.2.10", "192.0.2.11", "192.0.2.12"]
 FIXED = ["198.51.100.11"]
 WEB = Ref("Ingress", "default", "web")
+# No nested stack, for each of which Heat takes seconds.
+TEMPLATE = f"""\
+heat_template_version: 2021-04-16
+parameters:
+  vip: {{type: comma_delimited_list}}
+  cluster: {{type: string}}
+  ingress: {{type: string}}
+  count: {{type: number}}
+  fail_at: {{type: number, default: -1}}
+  by_count: {{type: json, default: {[VMS[:count] for count in range(4)]}}}
+conditions:
+  fails: {{equals: [{{get_param: count}}, {{get_param: fail_at}}]}}
+resources:
+  trouble: {{type: OS::Heat::TestResource, condition: fails, properties: {{fail: true}}}}
+outputs:
+  addresses: {{value: {{get_param: [by_count, {{get_param: count}}]}}}}
+"""
 
 
 class Tap:
@@ -48,7 +65,8 @@ def raising(error):
 class Cloud:
     """cluster-a, with the heat class `edge` and the class `fixed`."""
 
-    def __init__(self, world, heat):
+    def __init__(self, world, heat, template):
+        self.template = template
         self.world, self.site, self.heat = world, world.a, heat
         self.owner = uuid.uuid4().hex
         self.start()
@@ -57,7 +75,7 @@ class Cloud:
         heat = {
             "cloud": self.heat.cloud,
             "clouds_file": self.heat.clouds_file,
-            "template": self.heat.template,
+            "template": self.template,
         }
         heat |= {"parameters": parameters, "max_vms": 3, "poll_interval": "0.1s"}
         classes = {"edge": {"heat": heat}, "fixed": {"addresses": FIXED}}
@@ -118,8 +136,9 @@ class Cloud:
 
 
 @pytest.fixture
-def cloud(world, heat):
-    return Cloud(world, heat)
+def cloud(world, heat, tmp_path):
+    (template := tmp_path / "template.yaml").write_text(TEMPLATE)
+    return Cloud(world, heat, template)
 
 
 def test_a_stack_follows_its_ingress_and_no_vm_ends_while_it_is_a_member(cloud, world):
