@@ -22,9 +22,23 @@ class Output(StrEnum):
     JSON = "json"
 
 
+def _object_name(text: str) -> str:
+    if not text.strip():
+        raise typer.BadParameter("it is empty")
+    return text.strip().lower()
+
+
 ConfigFile = Annotated[
     Path,
     typer.Option("--config", "-c", envvar="AKELB_CONFIG", metavar="FILE", help="The configuration file."),
+]
+Namespace = Annotated[
+    str | None,
+    typer.Option("--namespace", "-n", parser=_object_name, metavar="NAME", help="Only this namespace."),
+]
+Name = Annotated[
+    str | None,
+    typer.Option("--name", parser=_object_name, metavar="NAME", help="Only this name or shared name."),
 ]
 OutputFormat = Annotated[Output, typer.Option("--output", "-o", case_sensitive=False, help="What to print.")]
 

@@ -16,7 +16,7 @@ from rich.live import Live
 from rich.text import Text
 
 from akelb import config as configuration
-from akelb.cli.options import ConfigFile, Output, OutputFormat, open_device
+from akelb.cli.options import ConfigFile, Name, Namespace, Output, OutputFormat, open_device
 from akelb.cli.rendering import plain, render, render_details, summary
 from akelb.config import Config
 from akelb.durations import HOUR, parse_duration
@@ -31,12 +31,6 @@ KUBERNETES_TIMEOUT = 3  # short, because status is most needed while a cluster i
 Reading = Overview | Unavailable
 
 
-def _object_name(text: str) -> str:
-    if not text.strip():
-        raise typer.BadParameter("it is empty")
-    return text.strip().lower()
-
-
 def _interval(text: str) -> float:
     try:
         return parse_duration(text, 0.1, HOUR)
@@ -47,14 +41,8 @@ def _interval(text: str) -> float:
 def status(
     config_file: ConfigFile,
     output: OutputFormat = Output.TABLE,
-    namespace: Annotated[
-        str | None,
-        typer.Option("--namespace", "-n", parser=_object_name, metavar="NAME", help="Only this namespace."),
-    ] = None,
-    name: Annotated[
-        str | None,
-        typer.Option("--name", parser=_object_name, metavar="NAME", help="Only this name or shared name."),
-    ] = None,
+    namespace: Namespace = None,
+    name: Name = None,
     members: Annotated[bool, typer.Option("--members", help="List the members in the table.")] = False,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it live, until interrupted.")] = False,
     interval: Annotated[

@@ -1,0 +1,64 @@
+"""What the commands that change the device share: their options, their question, and their result."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from akelb import config as configuration
+from akelb.cli.options import open_device
+from akelb.cli.rendering import plain
+from akelb.errors import AkelbError, UsageError
+from akelb.model import Key
+from akelb.operations.operator import Operator, Outcome
+from akelb.spelling import parse_cluster
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and change nothing.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+
+
+def cluster_name(text: str) -> str:
+    """A `parser` for Typer."""
+    try:
+        return parse_cluster(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+@contextlib.contextmanager
+def open_operator(config_file: Path) -> Iterator[Operator]:
+    """Needs only the device: the cluster of this configuration may be dead."""
+    config = configuration.load(config_file, device_only=True)
+    with open_device(config) as device:
+        operator = Operator(device, config.bigip.max_in_flight)
+        try:
+            yield operator
+        finally:
+            operator.finish()
+
+
+def confirmed(question: str, *, dry_run: bool, yes: bool) -> bool:
+    """To be called once the plan has been shown. False for a dry run; raises UsageError for a no."""
+    if dry_run:
+        typer.echo("Dry run: nothing was changed.")
+        return False
+    if not yes and not sys.stdin.isatty():
+        raise UsageError("there is no terminal to ask on, so nothing was changed: add --yes, or --dry-run")
+    if not yes and not typer.confirm(question):
+        raise UsageError("nothing was changed")
+    return True
+
+
+def require_success(outcomes: Mapping[Key, Outcome]) -> None:
+    """Lists the load balancers that could not be changed, and then fails."""
+    failed = {key: outcome for key, outcome in outcomes.items() if isinstance(outcome, AkelbError)}
+    for key, error in failed.items():
+        Console(stderr=True).print(plain(f"{key}: {error}"), soft_wrap=True)
+    if failed:
+        raise AkelbError(f"{len(failed)} of {len(outcomes)} VIPs were not changed: run the command again")

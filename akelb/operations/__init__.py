@@ -1,0 +1,1 @@
+"""What the operator's commands do. They share the controller's planner, and print nothing."""

@@ -1,0 +1,113 @@
+"""Reads the device and commits to it on an operator's behalf, while controllers do the same."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import time
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from akelb.changes import Commit
+from akelb.errors import AccessDenied, AkelbError, Conflict, Unavailable, UsageError
+from akelb.model import Balancer, Key, Unreadable
+from akelb.overview import Selection
+from akelb.protocols import LoadBalancer
+from akelb.spelling import suggestion
+
+ATTEMPTS = 8
+
+Planner = Callable[[Balancer], Commit | None]
+"""The next commit for a load balancer as it now stands, or None once there is nothing left to do."""
+Outcome = Balancer | AkelbError | None
+"""A load balancer as it was left, or why it could not be changed. None: it is gone."""
+
+
+class Operator:
+    def __init__(
+        self,
+        device: LoadBalancer,
+        workers: int = 1,
+        clock: Callable[[], float] = time.time,
+        sleep: Callable[[float], None] = time.sleep,
+        rng: random.Random | None = None,
+    ) -> None:
+        self.device = device
+        self.clock = clock
+        self.sleep = sleep
+        self._workers = workers
+        self._rng = rng or random.Random()
+        self.everything: list[Balancer] = []  # as of the last survey
+        self.unreadable: list[Unreadable] = []
+
+    def survey(self, selection: Selection | None = None) -> list[Balancer]:
+        """Reads the whole partition afresh, members' health included."""
+        self.device.versions()  # finds the active unit
+        found = self.device.observe_all().values()
+        self.unreadable = sorted(each for each in found if isinstance(each, Unreadable))
+        self.everything = sorted((each for each in found if isinstance(each, Balancer)), key=_order)
+        return [each for each in self.everything if selection is None or selection.covers_record(each.record)]
+
+    def require_known(self, clusters: Iterable[str]) -> None:
+        """To be called after a survey. Raises UsageError for a name that the device has never heard of."""
+        known = {*self.device.registrations(), *(name for b in self.everything for name in b.record.entries)}
+        for cluster in clusters:
+            if cluster not in known:
+                hint = suggestion(cluster, sorted(known)) if known else "none has registered"
+                raise UsageError(f"the device knows no cluster {cluster!r}; {hint}")
+
+    def change(
+        self,
+        balancers: Collection[Balancer],
+        planner: Planner,
+        on_done: Callable[[Key, Outcome], None] = lambda key, outcome: None,
+    ) -> dict[Key, Outcome]:
+        """Each is changed at once or not at all, and one that fails does not stop the others."""
+
+        def one(balancer: Balancer) -> Outcome:
+            try:
+                outcome: Outcome = self._converge(balancer, planner)
+            except AkelbError as error:
+                outcome = error
+            on_done(balancer.record.key, outcome)
+            return outcome
+
+        keys = [balancer.record.key for balancer in balancers]
+        if self._workers == 1:
+            return dict(zip(keys, map(one, balancers), strict=True))
+        pool = ThreadPoolExecutor(self._workers)
+        try:
+            return dict(zip(keys, pool.map(one, balancers), strict=True))
+        finally:
+            pool.shutdown(cancel_futures=True)  # after Ctrl-C, only the commits under way finish
+
+    def finish(self) -> None:
+        """Saves and synchronises what was written. Where that fails, the controllers' next save has it."""
+        with contextlib.suppress(Unavailable):
+            self.device.maintain(flush=True)
+
+    def _converge(self, balancer: Balancer, planner: Planner) -> Balancer | None:
+        """Reads back after every commit: a peer's plain additions of members change no version."""
+        key, failures = balancer.record.key, 0
+        current: Balancer | Unreadable | None = balancer
+        stale = False
+        while True:
+            try:
+                if stale:
+                    current = self.device.observe([key.id]).get(key.id)
+                if isinstance(current, Unreadable):
+                    raise UsageError(f"the record {current.name} is left untouched, because {current.why}")
+                if current is None or (commit := planner(current)) is None:
+                    return current
+                stale = True
+                self.device.apply([commit])
+            except (Conflict, Unavailable) as error:
+                failures += 1
+                if isinstance(error, AccessDenied) or failures == ATTEMPTS:
+                    raise
+                self.sleep(self._rng.uniform(0.02, 0.05) * 2**failures)
+
+
+def _order(balancer: Balancer) -> tuple[str, str, Key]:
+    key = balancer.record.key
+    return key.namespace, key.name, key
