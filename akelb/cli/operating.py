@@ -46,11 +46,11 @@ def open_operator(config_file: Path) -> Iterator[Operator]:
 def confirmed(question: str, *, dry_run: bool, yes: bool) -> bool:
     """To be called once the plan has been shown. False for a dry run; raises UsageError for a no."""
     if dry_run:
-        typer.echo("Dry run: nothing was changed.")
+        typer.echo("Dry run: nothing was changed.", err=True)
         return False
     if not yes and not sys.stdin.isatty():
         raise UsageError("there is no terminal to ask on, so nothing was changed: add --yes, or --dry-run")
-    if not yes and not typer.confirm(question):
+    if not yes and not typer.confirm(question, err=True):
         raise UsageError("nothing was changed")
     return True
 

@@ -114,7 +114,9 @@ class Decider:
         situation = self._situation(ref, obj)
         try:
             asked = stacked.wanted(obj)
-            if ref.kind == "Ingress" and not asked.can_join and not self._has_joined(held):
+            if ref.kind == "Ingress" and not (
+                asked.terms.ready if self._has_joined(held) else asked.can_join
+            ):
                 self._settling.pop(ref, None)  # the ingress controller needs time to learn of the pods too
                 situation = replace(situation, accepted={})
             return stacked.join(obj, asked, held, target, situation)

@@ -115,6 +115,9 @@ def _entry(record: Record, wanted: Wanted, situation: Situation) -> Entry:
         terms = replace(terms, ready=True, serving=None)  # only peers need these, and they change often
     old = record.entries.get(situation.cluster)
     if old is not None and old.uid == wanted.uid and not old.departing:
+        if wanted.key.kind == "Ingress" and not any(map(situation.settled, record.addresses)):
+            # The ingress controller has yet to learn of the pods that have come back.
+            terms = replace(terms, ready=terms.ready and old.terms.ready)
         return replace(old, terms=terms)
     if old is not None:
         return replace(old, uid=wanted.uid, phase=Phase.JOINING, since=int(situation.now), terms=terms)

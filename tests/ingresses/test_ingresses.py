@@ -147,12 +147,20 @@ def test_a_cluster_joins_when_every_backend_is_ready_and_steps_back_when_none_is
     assert "once an endpoint of api is ready" in b.events()[-1]["message"]
     b.set_endpoints("api", ["node-1"])
     world.run(0)
+    assert world.serving() == A  # the ingress controller gets time to learn of the pods
+    world.run()
     b.set_endpoints("web", [])
     world.run(0)
     assert world.shares() == {"cluster-a": 50, "cluster-b": 50}
     b.set_endpoints("api", [])
     world.run(0)
     assert world.shares() == {"cluster-a": 100}
+    world.run(60)
+    b.set_endpoints("api", ["node-1"])
+    world.run(1)
+    assert world.shares() == {"cluster-a": 100}
+    world.run(2)
+    assert world.shares() == {"cluster-a": 50, "cluster-b": 50}
 
 
 def test_an_external_name_backend_needs_no_endpoint(world):

@@ -1,0 +1,112 @@
+"""`akelb shift`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+
+from akelb.cli.operating import DryRun, Yes, confirmed, open_operator, require_success
+from akelb.cli.options import ConfigFile, Name, Namespace, Output, OutputFormat
+from akelb.cli.rendering import plain
+from akelb.errors import UsageError
+from akelb.model import Balancer, Key
+from akelb.operations import shifting
+from akelb.operations.operator import Outcome
+from akelb.operations.shifting import Scope, Split
+from akelb.overview import Selection
+from akelb.planning.shares import achieved_shares
+
+
+def shift(
+    config_file: ConfigFile,
+    shares: Annotated[
+        list[str] | None, typer.Argument(metavar="CLUSTER=PERCENT...", help="They must sum to 100.")
+    ] = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Let the annotations apply again.")] = False,
+    namespace: Namespace = None,
+    name: Name = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    output: OutputFormat = Output.TABLE,
+) -> None:
+    """Set the split of new connections between clusters, on the device."""
+    if clear == bool(shares):
+        raise UsageError("give either a split, such as cluster-a=90 cluster-b=10, or --clear")
+    split = shifting.parse_split(shares) if shares else None
+    console = Console(stderr=output is Output.JSON, soft_wrap=True)
+    with open_operator(config_file) as operator:
+        selected = operator.survey(Selection(namespace, name))
+        operator.require_known(split or ())
+        scope = shifting.scope(selected, split)
+        planner = partial(shifting.shift, split=split)
+        changes = [commit for balancer in scope.balancers if (commit := planner(balancer))]
+        for commit in changes:
+            assert commit.before is not None
+            assert commit.after is not None
+            _show_change(console, commit.before, commit.after)
+        for key, cause in scope.skipped.items():
+            console.print(plain(f"{key}: skipped, because {cause}", "yellow"))
+        for record in operator.unreadable:
+            console.print(plain(f"{record.name}: skipped, because {record.why}", "yellow"))
+        if not scope.balancers and (split is not None or (not selected and (namespace or name))):
+            raise UsageError("no VIP can take that split" if scope.skipped else "no VIP matches")
+
+        pending = [commit.before for commit in changes if commit.before]
+        outcomes: dict[Key, Outcome] = {}
+        if not pending:
+            console.print("Nothing to change.")
+        elif confirmed(f"Change {_count(len(pending))}?", dry_run=dry_run, yes=yes):
+            outcomes = operator.change(pending, planner)
+            console.print(f"Changed {_count(sum(isinstance(each, Balancer) for each in outcomes.values()))}.")
+    if output is Output.JSON:
+        typer.echo(
+            json.dumps(_document(scope, split, {each.record.key for each in pending}, outcomes), indent=2)
+        )
+    require_success(outcomes)
+
+
+def _show_change(console: Console, before: Balancer, after: Balancer) -> None:
+    record = before.record
+    console.print(
+        plain(f"{record.key}  {', '.join(record.addresses)}  {_shares(before)}  ->  {_shares(after)}")
+    )
+    for cluster, share in (after.record.split or {}).items():
+        if share and not any(member.enabled and member.healthy for member in after.members(cluster)):
+            console.print(
+                plain(f"  {cluster} has no healthy member, and gets its share once it has", "yellow")
+            )
+    if record.migration is not None:
+        console.print(plain(f"  this ends the migration to {record.migration.target}", "yellow"))
+
+
+def _shares(balancer: Balancer) -> str:
+    """What the device does on the first port, by its monitors."""
+    achieved = achieved_shares(balancer.listeners[min(balancer.listeners)]) if balancer.listeners else {}
+    return " ".join(
+        f"{cluster}={achieved.get(cluster, 0):.0f}" for cluster in sorted(balancer.record.staying)
+    )
+
+
+def _count(number: int) -> str:
+    return f"{number} VIP{'s' * (number != 1)}"
+
+
+def _document(scope: Scope, split: Split | None, pending: set[Key], outcomes: Mapping[Key, Outcome]) -> Any:
+    def item(key: Key, result: str, cause: object = None) -> dict[str, str | None]:
+        identity = {"kind": key.kind, "namespace": key.namespace, "name": key.name}
+        return {**identity, "result": result, "cause": None if cause is None else str(cause)}
+
+    vips = [item(key, "skipped", cause) for key, cause in scope.skipped.items()]
+    for key in (balancer.record.key for balancer in scope.balancers):
+        if key not in outcomes:
+            vips.append(item(key, "planned" if key in pending else "unchanged"))
+        elif isinstance(outcomes[key], Balancer):
+            vips.append(item(key, "changed"))
+        else:
+            vips.append(item(key, "failed", outcomes[key] or "it is gone"))
+    return {"format": 1, "split": split, "vips": vips}

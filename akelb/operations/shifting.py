@@ -1,0 +1,72 @@
+"""Chooses the VIPs that a split applies to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from akelb.changes import Commit
+from akelb.errors import UsageError
+from akelb.model import Balancer, Key
+from akelb.planning.shifting import plan_shift
+from akelb.spelling import parse_cluster, quoted
+
+Split = Mapping[str, int]
+
+_SHARE = re.compile(r"([^=]+)=([0-9]{1,3})%?")
+
+
+class Scope(NamedTuple):
+    balancers: list[Balancer]
+    skipped: dict[Key, str]  # with the cause
+
+
+def parse_split(words: Sequence[str]) -> dict[str, int]:
+    """Takes `a=90 b=10`, also with commas, percent signs or spaces around the `=`. Raises UsageError."""
+    split: dict[str, int] = {}
+    for word in re.sub(r"\s*=\s*", "=", " ".join(words)).replace(",", " ").split():
+        match = _SHARE.fullmatch(word)
+        if match is None:
+            raise UsageError(f"{quoted(word)} is not CLUSTER=PERCENT, with a whole number from 0 to 100")
+        try:
+            cluster = parse_cluster(match[1])
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        if cluster in split:
+            raise UsageError(f"{cluster} is named twice")
+        split[cluster] = int(match[2])
+    if (total := sum(split.values())) != 100:
+        raise UsageError(f"the split sums to {total}, not 100")
+    return split
+
+
+def scope(balancers: Iterable[Balancer], split: Split | None) -> Scope:
+    if split is None:
+        return Scope([each for each in balancers if each.record.split is not None], {})
+    concerned = [each for each in balancers if not split.keys().isdisjoint(each.record.entries)]
+    skipped = {each.record.key: cause for each in concerned if (cause := _obstacle(each, split))}
+    return Scope([each for each in concerned if each.record.key not in skipped], skipped)
+
+
+def shift(balancer: Balancer, split: Split | None) -> Commit | None:
+    """Raises UsageError if the VIP has changed, since it was chosen, so that the split no longer fits."""
+    if split is not None and (cause := _obstacle(balancer, split)):
+        raise UsageError(cause)
+    if split is None and balancer.record.split is None:
+        return None
+    return plan_shift(balancer, split)  # a shift by hand also ends a migration
+
+
+def _obstacle(balancer: Balancer, split: Split) -> str | None:
+    record = balancer.record
+    if record.key.cluster:
+        return "it is private"
+    if absent := [cluster for cluster, share in split.items() if share and cluster not in record.staying]:
+        return f"{', '.join(absent)} is not in it"
+    if len(record.staying) == 1:
+        return f"{next(iter(record.staying))} is alone in it"
+    # Its share would wait for it, and then arrive all at once with nobody watching.
+    if waiting := [c for c, share in split.items() if share and not any(balancer.members(c))]:
+        return f"{', '.join(waiting)} has no members yet"
+    return None
