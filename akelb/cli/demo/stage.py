@@ -6,10 +6,10 @@ import contextlib
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 import requests
 
@@ -18,15 +18,13 @@ from akelb_mocks.bigip import MockBigIP
 from akelb_mocks.clusters import ApiServer, fetch_servers, start_clusters
 from akelb_mocks.controllers import start_controller, write_config
 from akelb_mocks.kube_client import ApiError
+from akelb_mocks.packet_lab.harness import Harness
 from akelb_mocks.processes import Process
 from akelb_mocks.tools import Progress, ToolError
-
-T = TypeVar("T")
 
 CLUSTERS = ("cluster-a", "cluster-b")
 NODES = ("node-1", "node-2")  # the same in both clusters, so that one manifest suits both
 INGRESS_CLASS = "edge"
-PATIENCE = 60.0
 
 
 @dataclass(frozen=True)
@@ -40,27 +38,13 @@ class Cluster:
         return self.server.name
 
 
-@dataclass(frozen=True)
-class Stage:
-    directory: Path
-    mock: MockBigIP
-    a: Cluster
-    b: Cluster
-
-    @property
-    def clusters(self) -> tuple[Cluster, Cluster]:
-        return self.a, self.b
-
-    def wait_for(self, what: str, look: Callable[[], T | None], timeout: float = PATIENCE) -> T:
-        """The first true value of `look`. Raises ToolError, with the controllers' logs, if none comes."""
-        deadline = time.monotonic() + timeout
-        while not (seen := look()):
-            self._require_controllers()
-            if time.monotonic() > deadline:
-                logs = "\n".join(cluster.controller.tail() for cluster in self.clusters)
-                raise ToolError(f"waited {timeout:g} s in vain for {what}.\n{logs}")
-            time.sleep(0.1)
-        return seen
+class Stage(Harness):
+    def __init__(self, directory: Path, mock: MockBigIP, a: Cluster, b: Cluster) -> None:
+        super().__init__(directory)
+        self.mock = mock
+        self.a = a
+        self.b = b
+        self.clusters = (a, b)
 
     def hold(self) -> NoReturn:
         """Until a signal comes, or a controller dies."""
@@ -68,9 +52,8 @@ class Stage:
             self._require_controllers()
             time.sleep(0.5)
 
-    def _require_controllers(self) -> None:
-        for cluster in self.clusters:
-            cluster.controller.require_running()
+    def _controllers(self) -> list[Process]:
+        return [cluster.controller for cluster in self.clusters]
 
 
 @contextlib.contextmanager

@@ -6,25 +6,23 @@ import contextlib
 import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from akelb_mocks import manifests
 from akelb_mocks.bigip import MockBigIP
 from akelb_mocks.clusters import ApiServer
 from akelb_mocks.controllers import start_controller, write_config
 from akelb_mocks.packet_lab.dataplane import DataPlane
+from akelb_mocks.packet_lab.harness import Harness
 from akelb_mocks.packet_lab.load import Load, Tally
 from akelb_mocks.packet_lab.load_client import Traffic
 from akelb_mocks.packet_lab.network import Host, Network
 from akelb_mocks.packet_lab.nodes import Node, run_node
 from akelb_mocks.packet_lab.pods import App
 from akelb_mocks.processes import Process
-from akelb_mocks.tools import ToolError
-
-T = TypeVar("T")
 
 VIPS_V4 = "203.0.113.0/25"
 VIPS_V6 = "2001:db8:113::/120"
@@ -36,7 +34,6 @@ SHARED = {
     "health-check-timeout": f"{MONITOR_TIMEOUT}s",
     "drain-timeout": f"{DRAIN_TIMEOUT}s",
 }
-PATIENCE = 60.0
 
 
 @dataclass
@@ -51,7 +48,7 @@ class Cluster:
         return self.server.name
 
 
-class Lab:
+class Lab(Harness):
     """A context manager. The API servers, the controllers and the mock stay on this machine's loopback.
 
     Each cluster gets a node for each of `zones`, and `config` adds to each controller's configuration.
@@ -64,9 +61,8 @@ class Lab:
         zones: Sequence[str] = ("", ""),
         config: Mapping[str, Any] | None = None,
     ) -> None:
-        self.directory = directory
+        super().__init__(directory)
         self.clusters: list[Cluster] = []
-        self._watchers: list[Callable[[], object]] = []
         self._servers = servers
         self._zones = zones
         self._config = {
@@ -75,6 +71,7 @@ class Lab:
             "leader_election": {"enabled": False},
             **(config or {}),
         }
+        self._settings: dict[str, Mapping[str, Any]] = {}
         self._host_numbers = itertools.count(2)
         self._serials = itertools.count(8000)
         self._apps: list[App] = []
@@ -204,28 +201,11 @@ class Lab:
         self.plane.wait_synced()
         return vips[0]
 
-    def wait_for(self, what: str, look: Callable[[], T | None], timeout: float = PATIENCE) -> T:
-        """The first true value of `look`. Raises ToolError, with the controllers' logs, if none comes."""
-        deadline = time.monotonic() + timeout
-        while not (seen := look()):
-            for cluster in () if self._stopped else self.clusters:
-                cluster.controller.require_running()
-            if time.monotonic() > deadline:
-                logs = "\n".join(cluster.controller.tail() for cluster in self.clusters)
-                raise ToolError(f"waited {timeout:g} s in vain for {what}.\n{logs}")
-            for watcher in self._watchers:
-                watcher()
-            time.sleep(0.1)
-        return seen
-
-    @contextlib.contextmanager
-    def watched(self, watcher: Callable[[], object]) -> Iterator[None]:
-        """Calls `watcher` during every wait, so that a display keeps up."""
-        self._watchers.append(watcher)
-        try:
-            yield
-        finally:
-            self._watchers.remove(watcher)
+    def reconfigure(self, cluster: Cluster, **keys: Any) -> None:
+        """Restarts its controller with the lab's configuration and `keys`."""
+        cluster.controller.stop(grace=0)
+        write_config(self.directory, cluster.server, self.mock, **{**self._settings[cluster.name], **keys})
+        cluster.controller = start_controller(cluster.config)
 
     @contextlib.contextmanager
     def controllers_stopped(self) -> Iterator[None]:
@@ -236,6 +216,9 @@ class Lab:
             for cluster in self.clusters:
                 cluster.controller = start_controller(cluster.config)
             self._stopped = False
+
+    def _controllers(self) -> list[Process]:
+        return [] if self._stopped else [cluster.controller for cluster in self.clusters]
 
     def _stop_controllers(self) -> None:
         self._stopped = True
@@ -255,7 +238,8 @@ class Lab:
         self._stack.callback(self._stop_controllers)
         self._stack.callback(self.kill_pods)
         for server in self._servers:
-            config = write_config(self.directory, server, self.mock, **self._prepare(server))
+            self._settings[server.name] = self._prepare(server)
+            config = write_config(self.directory, server, self.mock, **self._settings[server.name])
             self.clusters.append(Cluster(server, config, start_controller(config)))
         for node in [self.add_node(cluster, zone) for cluster in self.clusters for zone in self._zones]:
             node.proxy.wait_until(node.is_healthy)
