@@ -10,12 +10,13 @@ nothing                         release the finalizer
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from akelb.changes import Commit, Plan
-from akelb.model import Balancer, Phase, Record, Report, Terms
-from akelb.planning import members, ownership
+from akelb.model import Balancer, Listener, Phase, Record, Report, Terms
+from akelb.planning import members, ownership, weights
 from akelb.planning.describing import summarise
 
 
@@ -24,7 +25,7 @@ class Leave:
     cluster: str
     reserve: bool = False  # nobody asked to give the VIP up, so keep it if this is the last cluster
     phase: Phase = Phase.LEAVING
-    drain_timeout: int | None = None  # None: as the entry says
+    drain_timeout: int | None = None  # None: as the entry says. Otherwise it also shortens drains under way
 
 
 def plan_leave(leave: Leave, held: Balancer, now: float, published: Collection[str] = ()) -> Plan:
@@ -53,12 +54,35 @@ def _drain(leave: Leave, held: Balancer, now: float) -> Balancer:
     if timeout is None:
         timeout = (entry.terms if entry else Terms(())).drain_timeout
     listeners = {
-        socket: members.drain_members(listener, leave.cluster, members.Drain(now, timeout))
+        socket: members.drain_members(
+            _hastened(leave, listener, now), leave.cluster, members.Drain(now, timeout)
+        )
         for socket, listener in held.listeners.items()
     }
     after = replace(held, record=record, listeners=listeners)
     # Repairs are for those who stay: one that the device refuses must not hold up a departure.
-    return held if after == held else _released(after)
+    return held if after == held else _steered(leave, _released(after))
+
+
+def _hastened(leave: Leave, listener: Listener, now: float) -> Listener:
+    if leave.drain_timeout is None:
+        return listener
+    latest = math.ceil(now + leave.drain_timeout) if leave.drain_timeout else 0
+    late = {
+        member.address: replace(member, drain_until=latest)
+        for member in listener.of(leave.cluster)
+        if member.drain_until is not None and member.drain_until > latest
+    }
+    return replace(listener, members={**listener.members, **late})
+
+
+def _steered(leave: Leave, balancer: Balancer) -> Balancer:
+    """An eviction sets the weights of those who stay, since their controllers may be dead too."""
+    if leave.phase is not Phase.EVICTED:
+        return balancer
+    record = balancer.record
+    listeners = {socket: weights.steer_all(record, each) for socket, each in balancer.listeners.items()}
+    return replace(balancer, listeners=listeners)
 
 
 def _released(balancer: Balancer) -> Balancer:
@@ -72,7 +96,7 @@ def _released(balancer: Balancer) -> Balancer:
 
 
 def _without(leave: Leave, held: Balancer) -> Balancer | None:
-    after = _released(replace(held, record=_forget(held.record, leave.cluster)))
+    after = _steered(leave, _released(replace(held, record=_forget(held.record, leave.cluster))))
     keep = leave.reserve or held.record.shared.retain
     return after if keep or after.record.entries or after.listeners else None
 

@@ -2,6 +2,7 @@
 
 Beside a registration stands a pass, an empty data group. A controller touches it in every commit that
 changes its cluster's standing in a VIP. Eviction deletes it, so even a late request cannot rejoin.
+Admission deletes the registration, and leaves a vacant pass until a cluster takes the name.
 """
 
 from __future__ import annotations
@@ -101,9 +102,15 @@ class Registry:
             self._transact([write(self._names, name, rows | {"state": "evicted"}), *revoke])
 
     def admit(self, cluster: str) -> None:
-        if self._rows(cluster).get("state") != "evicted":
-            raise UsageError(f"{cluster} is not evicted")
-        self._transact([records.delete_group(self._names, REGISTRATION_PREFIX + cluster)])
+        """Writes nothing for a name that is admitted already. Raises UsageError for an unknown one."""
+        name, vacancy = REGISTRATION_PREFIX + cluster, f"{PASS_PREFIX}{cluster}_vacant"
+        listed = self._reader.read_index().names
+        if name not in listed:
+            if vacancy not in listed:
+                raise UsageError(f"the device knows no cluster {cluster!r}")
+        elif _registration(cluster, self._rows(cluster)).evicted:
+            mark = [] if vacancy in listed else [records.create_group(self._names, vacancy)]
+            self._transact([records.delete_group(self._names, name), *mark])
 
     def _revoke(self, cluster: str, listed: frozenset[str]) -> list[Command]:
         passes = sorted(name for name in listed if name.startswith(f"{PASS_PREFIX}{cluster}_"))

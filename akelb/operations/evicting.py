@@ -1,0 +1,152 @@
+"""Takes a cluster out of every VIP and keeps it out, and lets its name in again.
+
+All progress is on the device: the registration, the entries' phase and the members' deadlines. So a
+second run picks up wherever the first ended.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
+
+from akelb.changes import Commit
+from akelb.errors import AccessDenied, AkelbError, Conflict, Unavailable, UsageError
+from akelb.model import Balancer, Key, Phase, Socket
+from akelb.operations.operator import ATTEMPTS, Operator
+from akelb.planning.leaving import Leave, plan_leave
+from akelb.planning.members import next_deadline
+from akelb.spelling import suggestion
+
+T = TypeVar("T")
+
+
+class Impact(NamedTuple):
+    """What an eviction does to one VIP."""
+
+    balancer: Balancer
+    remaining: tuple[str, ...]  # clusters; with none, the VIP stays reserved
+    unserved: tuple[Socket, ...]  # where the cluster has members, and nobody else a healthy one
+
+
+def impacts(operator: Operator, cluster: str) -> list[Impact]:
+    """Reads only. Raises UsageError for an unknown cluster."""
+    held = _holding(operator.survey(), cluster)
+    if not held:
+        operator.require_known([cluster])
+    return [_impact(balancer, cluster) for balancer in held]
+
+
+def evict(
+    operator: Operator,
+    cluster: str,
+    drain_timeout: int | None = None,
+    on_wait: Callable[[int, float], None] = lambda vips, seconds: None,
+) -> dict[Key, AkelbError | None]:
+    """For each VIP that the cluster was in, why it still is, or None.
+
+    The records that could not be read are then in `operator.unreadable`.
+    """
+    leave = Leave(cluster, reserve=True, phase=Phase.EVICTED, drain_timeout=drain_timeout)
+
+    def planner(balancer: Balancer) -> Commit | None:
+        return plan_leave(leave, balancer, operator.clock()).commit if _holds(balancer, cluster) else None
+
+    _patiently(operator, lambda: operator.device.evict(cluster))
+    seen: list[Balancer] = []
+    failed: dict[Key, AkelbError] = {}
+    while pending := [each for each in _still_held(operator, cluster) if each.record.key not in failed]:
+        seen += pending
+        outcomes = operator.change(pending, planner)
+        failed |= {key: each for key, each in outcomes.items() if isinstance(each, AkelbError)}
+        left = [each for each in outcomes.values() if isinstance(each, Balancer)]
+        seen += left
+        if deadlines := [at for each in left if (at := next_deadline(each, cluster)) is not None]:
+            operator.finish()  # a failover during the wait must not bring the cluster back
+            on_wait(len(deadlines), max(0, max(deadlines) - operator.clock()))
+            operator.sleep(max(0, min(deadlines) - operator.clock()))
+    _tidy_up(operator, seen)
+    unfinished = {each.record.key for each in _holding(operator.everything, cluster)}
+    return {key: failed[key] if key in unfinished else None for key in (each.record.key for each in seen)}
+
+
+def awaits_admission(operator: Operator, cluster: str) -> bool:
+    """Reads only. Raises UsageError for an unknown cluster, and for an eviction that is unfinished."""
+    held = _holding(operator.survey(), cluster)
+    registrations = operator.device.registrations()
+    if cluster not in registrations:
+        if not held:
+            _require_vacant(operator, cluster, [name for name, r in registrations.items() if r.evicted])
+        return False
+    if registrations[cluster].evicted and held:
+        others = f" and {len(held) - 1} more" if len(held) > 1 else ""
+        raise UsageError(
+            f"the eviction of {cluster} is unfinished: it is still in {held[0].record.key}{others}. "
+            f"Run `akelb evict {cluster}` first"
+        )
+    return registrations[cluster].evicted
+
+
+def admit(operator: Operator, cluster: str) -> bool:
+    """False if the name was not evicted. Raises as `awaits_admission` does."""
+    if evicted := awaits_admission(operator, cluster):
+        _patiently(operator, lambda: operator.device.admit(cluster))
+    return evicted
+
+
+def _holds(balancer: Balancer, cluster: str) -> bool:
+    return cluster in balancer.record.entries or any(balancer.members(cluster))
+
+
+def _holding(balancers: Iterable[Balancer], cluster: str) -> list[Balancer]:
+    return [balancer for balancer in balancers if _holds(balancer, cluster)]
+
+
+def _impact(balancer: Balancer, cluster: str) -> Impact:
+    unserved = [
+        socket
+        for socket, listener in balancer.listeners.items()
+        if listener.of(cluster)
+        and not any(m.enabled and m.healthy and m.cluster != cluster for m in listener.members.values())
+    ]
+    remaining = sorted(balancer.record.staying.keys() - {cluster})
+    return Impact(balancer, tuple(remaining), tuple(sorted(unserved)))
+
+
+def _still_held(operator: Operator, cluster: str) -> list[Balancer]:
+    """The registration is read last, so that a cluster that was admitted and has rejoined is left alone."""
+    held = _holding(_patiently(operator, operator.survey), cluster)
+    registration = _patiently(operator, operator.device.registrations).get(cluster)
+    if registration is None or not registration.evicted:
+        raise AkelbError(
+            f"{cluster} is no longer marked as evicted: somebody admitted it, or the device lost the mark. "
+            "To keep it out, run the command again"
+        )
+    return held
+
+
+def _tidy_up(operator: Operator, seen: list[Balancer]) -> None:
+    """Removes the nodes and monitors that this run let go, and sweeps up those of one that was killed."""
+    commits = [Commit(balancer, None, "evict") for balancer in seen]
+    _patiently(operator, lambda: operator.device.release(commits, operator.everything))
+    operator.device.sweep()
+
+
+def _require_vacant(operator: Operator, cluster: str, evicted: list[str]) -> None:
+    """For a name with no registration, the driver writes nothing, and tells a free one from a typo."""
+    try:
+        operator.device.admit(cluster)
+    except UsageError as unknown:
+        hint = suggestion(cluster, sorted(evicted)) if evicted else "a new cluster needs no admission"
+        raise UsageError(f"{unknown}; {hint}") from None
+
+
+def _patiently(operator: Operator, step: Callable[[], T]) -> T:
+    """For steps that read before they write, and so can be taken again."""
+    for failures in range(1, ATTEMPTS):
+        try:
+            return step()
+        except AccessDenied:
+            raise
+        except (Conflict, Unavailable):
+            operator.sleep(0.05 * 2**failures)
+    return step()

@@ -1,0 +1,28 @@
+"""Frees reserved VIPs. The commit is conditional, so a cluster that rejoins first keeps its VIP."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from akelb.changes import Commit
+from akelb.model import Balancer, Key
+from akelb.operations.operator import Operator, Outcome
+
+
+def users(balancer: Balancer) -> list[str]:
+    """The clusters that have an entry or a member in it. With none, it is reserved."""
+    tags = (m.cluster for listener in balancer.listeners.values() for m in listener.members.values())
+    return sorted({*balancer.record.entries, *filter(None, tags)})
+
+
+def prune(operator: Operator, reserved: Collection[Balancer]) -> dict[Key, Outcome]:
+    """None for a VIP that was freed, and the load balancer for one that was kept."""
+    shown = {balancer.record.key: balancer.record for balancer in reserved}
+
+    def planner(balancer: Balancer) -> Commit | None:
+        record = balancer.record
+        if users(balancer) or record.addresses != shown[record.key].addresses:
+            return None
+        return Commit(balancer, None, f"free {', '.join(record.addresses)}")
+
+    return operator.change(reserved, planner)
