@@ -23,9 +23,9 @@ def render(overview: Overview, *, members: bool = False) -> RenderableType:
     return Group(render_details(overview, members=members), summary(overview))
 
 
-def render_details(overview: Overview, *, members: bool = False) -> RenderableType:
+def render_details(overview: Overview, *, members: bool = False, vips: bool = True) -> RenderableType:
     parts: list[RenderableType] = []
-    for vip in overview.vips:
+    for vip in overview.vips if vips else ():
         parts += [render_vip(vip, members=members), Text()]
     if overview.problems:
         parts += [plain("Problems", "bold red"), *_problems(overview.problems), Text()]
@@ -42,7 +42,7 @@ def render_vip(vip: Vip, *, members: bool = False) -> RenderableType:
 
 
 def summary(overview: Overview) -> Text:
-    counts = f"{_counted(len(overview.vips), 'VIP')}, {_counted(len(overview.problems), 'problem')}."
+    counts = f"{counted(len(overview.vips), 'VIP')}, {counted(len(overview.problems), 'problem')}."
     names = ", ".join(each.name + " (evicted)" * each.evicted for each in overview.clusters)
     return plain(f"{counts} Clusters: {names or 'none'}.")
 
@@ -52,7 +52,7 @@ def plain(text: str, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), style, overflow="fold")
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 

@@ -11,16 +11,21 @@ from functools import partial
 from typing import Annotated
 
 import typer
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
 from akelb import config as configuration
+from akelb.cli.looking import leader, list_stacks
 from akelb.cli.options import ConfigFile, Name, Namespace, Output, OutputFormat, open_device
-from akelb.cli.rendering import plain, render, render_details, summary
+from akelb.cli.rendering import plain, render_details, summary
 from akelb.config import Config
 from akelb.durations import HOUR, parse_duration
 from akelb.errors import AccessDenied, AkelbError, Unavailable
+from akelb.operations.detaching import list_ingresses
+from akelb.operations.previewing import Rehearsal
+from akelb.operations.previewing_problems import foreseen, unclaimed
+from akelb.operations.previewing_state import DeviceCopy
 from akelb.overview import Local, Overview, Selection, build
 from akelb.protocols import LoadBalancerReader
 from akelb_drivers.kube import KubeCluster
@@ -29,6 +34,7 @@ from akelb_drivers.kube.watch import Tuning
 KUBERNETES_TIMEOUT = 3  # short, because status is most needed while a cluster is down
 
 Reading = Overview | Unavailable
+Draw = Callable[[Overview], RenderableType]
 
 
 def _interval(text: str) -> float:
@@ -44,6 +50,9 @@ def status(
     namespace: Namespace = None,
     name: Name = None,
     members: Annotated[bool, typer.Option("--members", help="List the members in the table.")] = False,
+    problems: Annotated[
+        bool, typer.Option("--problems", help="Show only problems, and why any object has no VIP.")
+    ] = False,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it live, until interrupted.")] = False,
     interval: Annotated[
         str, typer.Option(metavar="DURATION", help="The pause between the reads of --watch.")
@@ -53,30 +62,59 @@ def status(
     pause = _interval(interval)
     config = configuration.load(config_file)
     console = Console()
+    draw = partial(render_details, members=members, vips=not problems)
     with open_device(config) as device:
-        read = partial(read_overview, config, device, Selection(namespace, name))
+        read = partial(read_overview, config, device, Selection(namespace, name), thorough=problems)
         if not watch:
-            _print(console, read(), output, members, indent=2)
+            _print(console, read(), output, draw, indent=2)
             return
         with contextlib.suppress(KeyboardInterrupt):
             if output is Output.TABLE and console.is_terminal and not console.is_dumb_terminal:
-                _redraw(console, readings(read, pause), members)
+                _redraw(console, readings(read, pause), draw)
             else:
-                _print_changes(console, readings(read, pause), output, members)
+                _print_changes(console, readings(read, pause), output, draw)
 
 
-def read_overview(config: Config, device: LoadBalancerReader, selection: Selection) -> Overview:
-    device.versions()  # finds the active unit, which may have changed since the last read
-    return build(device.observe_all().values(), device.registrations(), _read_cluster(config), selection)
-
-
-def _read_cluster(config: Config) -> Local:
+def read_overview(
+    config: Config, device: LoadBalancerReader, selection: Selection, *, thorough: bool = False
+) -> Overview:
+    """`thorough` asks the planner about every object, and not only about Ingresses."""
+    copy = DeviceCopy(device) if thorough or config.ingress_classes else None
+    if copy is None:
+        device.versions()  # finds the active unit, which may have changed since the last read
+    found, registrations = (copy or device).observe_all(), (copy or device).registrations()
     try:
         tuning = Tuning(request_timeout=KUBERNETES_TIMEOUT)
         with contextlib.closing(KubeCluster(config.kubeconfig, tuning)) as cluster:
-            return Local(config.cluster, cluster.uid(), cluster.list("Service"))
+            if copy is None:
+                local = Local(config.cluster, cluster.uid(), cluster.list("Service"))
+            else:
+                local = _rehearse(config, cluster, copy, selection, thorough)
     except AkelbError as error:
-        return Local(config.cluster, error=str(error))
+        local = Local(config.cluster, error=str(error))
+    return build(found.values(), registrations, local, selection)
+
+
+def _rehearse(
+    config: Config, cluster: KubeCluster, device: DeviceCopy, selection: Selection, thorough: bool
+) -> Local:
+    uid = cluster.uid()
+    rehearsal = Rehearsal(config, cluster, device, list_stacks(config, uid), time.time())
+    found = foreseen(rehearsal, selection, running=_is_running(config, cluster) if thorough else None)
+    problems = [problem for problem in found if thorough or problem.kind == "Ingress"]
+    if thorough:
+        unwatched = selection.name and not config.ingress_classes
+        ingresses = list_ingresses(cluster, handled=False) if unwatched else None
+        problems += unclaimed(rehearsal, selection, config.cluster, ingresses or ())
+    return Local(config.cluster, uid, rehearsal.listed["Service"], foreseen=problems)
+
+
+def _is_running(config: Config, cluster: KubeCluster) -> bool | None:
+    """Whether a controller is. None where there is no Lease to tell, or no right to read it."""
+    with contextlib.suppress(AccessDenied):
+        if config.leader_election.enabled:
+            return leader(config, cluster) is not None
+    return None
 
 
 def readings(read: Callable[[], Overview], pause: float) -> Iterator[Reading]:
@@ -91,14 +129,14 @@ def readings(read: Callable[[], Overview], pause: float) -> Iterator[Reading]:
         time.sleep(pause)
 
 
-def _print(console: Console, overview: Overview, output: Output, members: bool, indent: int | None) -> None:
+def _print(console: Console, overview: Overview, output: Output, draw: Draw, indent: int | None) -> None:
     if output is Output.JSON:
         typer.echo(json.dumps(asdict(overview), indent=indent))
     else:
-        console.print(render(overview, members=members))
+        console.print(Group(draw(overview), summary(overview)))
 
 
-def _print_changes(console: Console, stream: Iterator[Reading], output: Output, members: bool) -> None:
+def _print_changes(console: Console, stream: Iterator[Reading], output: Output, draw: Draw) -> None:
     last: Overview | str | None = None
     for reading in stream:
         current = reading if isinstance(reading, Overview) else str(reading)
@@ -110,17 +148,17 @@ def _print_changes(console: Console, stream: Iterator[Reading], output: Output, 
             continue
         if output is Output.TABLE:
             console.print(plain(f"--- {time.strftime('%X')}"))
-        _print(console, current, output, members, indent=None)
+        _print(console, current, output, draw, indent=None)
 
 
-def _redraw(console: Console, stream: Iterator[Reading], members: bool) -> None:
+def _redraw(console: Console, stream: Iterator[Reading], draw: Draw) -> None:
     """The summary heads the screen, since a long list is cut off below."""
     body = Group()
     with Live(console=console, auto_refresh=False) as live:
         for reading in stream:
             if isinstance(reading, Overview):
                 head = plain(f"{time.strftime('%X')}  ", "dim") + summary(reading)
-                body = Group(Text(), render_details(reading, members=members))
+                body = Group(Text(), draw(reading))
             else:
                 head = plain(f"{time.strftime('%X')}  Out of date: {reading}", "bold red")
             live.update(Group(head, body), refresh=True)

@@ -11,6 +11,8 @@ from akelb.overview.problems import problems_of
 from akelb.overview.values import FORMAT, Overview, Problem, Registered
 from akelb.overview.vips import describe
 
+DEVICE_TROUBLES = ("DeviceRejected", "DeviceUnavailable")
+
 
 @dataclass(frozen=True)
 class Local:
@@ -20,6 +22,7 @@ class Local:
     uid: str = ""
     services: Sequence[Object] = ()
     error: str | None = None
+    foreseen: Sequence[Problem] = ()  # what the planner says of the selected objects
 
 
 @dataclass(frozen=True)
@@ -85,19 +88,32 @@ def _standing(local: Local, registration: Registration | None) -> Iterator[Probl
 def _unready(
     local: Local, selection: Selection, balancers: list[Balancer], known: list[Problem]
 ) -> list[Problem]:
-    """Services whose Ready condition is false, unless the device's side has said the same."""
+    """What the planner and false Ready conditions say, unless the device's side has said the same."""
     vip_names = {
         entry.uid: balancer.record.key.name
         for balancer in balancers
         if (entry := balancer.record.entries.get(local.cluster))
     }
     said = {(each.kind, each.namespace, each.name, each.cluster, each.reason) for each in known}
-    problems = []
+    names: dict[tuple[str | None, ...], str] = {
+        (balancer.record.key.kind, balancer.record.key.namespace, entry.name): balancer.record.key.name
+        for balancer in balancers
+        if (entry := balancer.record.entries.get(local.cluster))
+    }
+    problems = [
+        p
+        for p in local.foreseen
+        if (p.kind, p.namespace, names.get((p.kind, p.namespace, p.name)), p.cluster, p.reason) not in said
+    ]
+    # A condition may be out of date, but only it tells what the device refused.
+    explained = {(p.kind, p.namespace, p.name) for p in local.foreseen if p.reason != "Pending"}
     for service in local.services:
         report = objects.shown_report(service)
         if report is None or report.ready:
             continue
         kind, namespace, name = objects.ref_of("Service", service)
+        if (kind, namespace, name) in explained and report.reason not in DEVICE_TROUBLES:
+            continue
         vip_name = vip_names.get(objects.uid(service))
         selected = vip_name is not None or selection.covers(namespace, name)
         if selected and (kind, namespace, vip_name, local.cluster, report.reason) not in said:

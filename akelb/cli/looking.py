@@ -1,0 +1,47 @@
+"""What the commands that work beside a controller read: its Lease, and its stacks."""
+
+from __future__ import annotations
+
+from akelb.config import Config
+from akelb.errors import AccessDenied, AkelbError
+from akelb.stacks import Stack
+from akelb_drivers.heat import HeatStacks
+from akelb_drivers.kube import KubeCluster
+from akelb_drivers.kube.lease import Lease, default_namespace
+
+LEASES_NAMED = "/apis/coordination.k8s.io/v1/leases?fieldSelector=metadata.name%3D"
+
+
+def leader(config: Config, cluster: KubeCluster) -> str | None:
+    """Who holds the Lease, and where."""
+    name = config.leader_election.name
+    for namespace in _lease_namespaces(config, cluster):
+        if holder := Lease(cluster, namespace, name, identity="").holder():
+            return f"{holder} holds the Lease {namespace}/{name}"
+    return None
+
+
+def _lease_namespaces(config: Config, cluster: KubeCluster) -> list[str]:
+    """By default the Lease is in the controller's own namespace, which a command outside its pod must find."""
+    election = config.leader_election
+    if election.namespace:
+        return [election.namespace]
+    try:
+        leases = cluster.request("GET", LEASES_NAMED + election.name)["items"]
+    except AccessDenied:
+        if config.kubeconfig is not None:
+            raise
+        return [default_namespace()]
+    return [lease["metadata"]["namespace"] for lease in leases]
+
+
+def list_stacks(config: Config, uid: str) -> dict[str, list[Stack] | AkelbError]:
+    """For each class whose VMs Heat makes, its stacks, or why they are not known."""
+    listings: dict[str, list[Stack] | AkelbError] = {}
+    for name, source in config.ingress_classes.items():
+        if source.heat is not None:
+            try:
+                listings[name] = HeatStacks(source.heat, config.cluster, uid, name, lambda: None).list()
+            except AkelbError as error:
+                listings[name] = error
+    return listings

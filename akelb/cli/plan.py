@@ -1,0 +1,77 @@
+"""`akelb plan`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from akelb import config as configuration
+from akelb.cli.looking import list_stacks
+from akelb.cli.options import ConfigFile, Name, Namespace, Output, OutputFormat, open_device
+from akelb.cli.rendering import counted, plain
+from akelb.config import Config
+from akelb.errors import AkelbError
+from akelb.operations.previewing import Rehearsal
+from akelb.operations.previewing_state import DeviceCopy
+from akelb.operations.previewing_values import Preview
+from akelb.overview import Selection
+from akelb_drivers.kube import KubeCluster
+
+CHANGES = 2
+_STYLES = {"+": "green", "-": "red", "~": "yellow"}
+
+
+def plan(
+    config_file: ConfigFile,
+    output: OutputFormat = Output.TABLE,
+    namespace: Namespace = None,
+    name: Name = None,
+) -> None:
+    """Show what the controller would do. Writes nothing, and exits with 2 if there are changes."""
+    preview = _read(configuration.load(config_file)).preview(Selection(namespace, name))
+    preview = replace(preview, objects=tuple(o for o in preview.objects if o.changes or o.problems))
+    if output is Output.JSON:
+        typer.echo(json.dumps(asdict(preview), indent=2))
+    else:
+        Console().print(Text("\n").join(_lines(preview)), soft_wrap=True)
+    if preview.changed:
+        raise typer.Exit(CHANGES)
+
+
+def _read(config: Config) -> Rehearsal:
+    with open_device(config) as device:
+        copy = DeviceCopy(device)
+    with contextlib.closing(KubeCluster(config.kubeconfig)) as cluster:
+        stacks = list_stacks(config, cluster.uid())
+        for listing in stacks.values():
+            if isinstance(listing, AkelbError):
+                raise listing
+        return Rehearsal(config, cluster, copy, stacks, time.time())
+
+
+def _lines(preview: Preview) -> Iterator[Text]:
+    if preview.registers:
+        yield plain(f"Cluster {preview.cluster}", "bold")
+        yield plain(f"  + {'device':<10}  register this name, and test the device's transactions", "green")
+        yield Text()
+    for each in preview.objects:
+        yield plain(f"{each.kind} {each.namespace}/{each.name}", "bold")
+        for change in each.changes:
+            yield plain(f"  {change.sign} {change.target:<10}  {change.text}", _STYLES[change.sign])
+        for cause in each.problems:
+            yield plain(f"  ! {cause.reason}: {cause.message}", "bold red")
+        yield Text()
+    changes = preview.registers + sum(len(each.changes) for each in preview.objects)
+    troubled = sum(bool(each.problems) for each in preview.objects)
+    yield plain(
+        f"{counted(changes, 'change') if changes else 'No changes'}."
+        + f" {counted(troubled, 'object')} with problems." * bool(troubled)
+        + " Nothing was written." * bool(changes)
+    )
