@@ -19,6 +19,7 @@ def build_app() -> typer.Typer:
     from akelb.cli.demo import demo
     from akelb.cli.evict import admit, evict, prune
     from akelb.cli.mock import mock_bigip
+    from akelb.cli.plan import plan
     from akelb.cli.run import run
     from akelb.cli.shift import shift
     from akelb.cli.status import status
@@ -31,7 +32,7 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_global_options)
-    for command in (run, status, shift, evict, admit, prune, demo, mock_bigip):
+    for command in (run, status, plan, shift, evict, admit, prune, demo, mock_bigip):
         app.command()(command)
     return app
 
