@@ -17,6 +17,7 @@ def build_app() -> typer.Typer:
     # Loading the commands takes most of a second. Here, a Ctrl-C in that time gives no traceback.
     from akelb.cli import logs
     from akelb.cli.demo import demo
+    from akelb.cli.detach import detach
     from akelb.cli.evict import admit, evict, prune
     from akelb.cli.mock import mock_bigip
     from akelb.cli.plan import plan
@@ -32,7 +33,7 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_global_options)
-    for command in (run, status, plan, shift, evict, admit, prune, demo, mock_bigip):
+    for command in (run, status, plan, shift, evict, admit, prune, detach, demo, mock_bigip):
         app.command()(command)
     return app
 
