@@ -1,0 +1,159 @@
+"""Whether a VIP can move from one cluster to another, the split of each step, and the way back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from akelb.changes import Commit
+from akelb.model import Balancer, Migration, Phase, Record, Socket, family
+from akelb.planning.shares import achieved_shares, contenders, serving, wanted_shares
+from akelb.planning.shifting import plan_shift
+
+TOLERATED_LOSS = 10  # percent of the target's healthy members
+
+
+class Cause(NamedTuple):
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Move:
+    source: str
+    target: str
+
+    def has_begun(self, record: Record) -> bool:
+        migration = record.migration
+        return migration is not None and (migration.source, migration.target) == (self.source, self.target)
+
+    def obstacles(self, balancer: Balancer) -> list[Cause]:
+        """Why the target cannot take over what the source serves."""
+        record = balancer.record
+        if record.key.cluster:
+            annotation = "mci" if record.key.kind == "Ingress" else "mclb"
+            return [Cause("Private", f'private to {record.key.cluster}: set {annotation} to "true"')]
+        return _absence(record, self.target) or self._gaps(record) or self._outages(balancer, self.target)
+
+    def obstacles_to_return(self, balancer: Balancer) -> list[Cause]:
+        return _absence(balancer.record, self.source) or self._outages(balancer, self.source)
+
+    def rivals(self, record: Record) -> list[Cause]:
+        """A finished migration is in nobody's way: a new one takes its place."""
+        other = record.migration
+        if other is None or self.has_begun(record) or not (record.split or {}).get(other.source):
+            return []
+        return [other_migration(other)]
+
+    def health(self, balancer: Balancer, cluster: str) -> dict[Socket, int]:
+        """The cluster's members that are up, enabled and serving, on each socket of the source."""
+        entry, counts = balancer.record.entries.get(cluster), {}
+        for socket in self._sockets(balancer.record):
+            listener = balancer.listeners.get(socket)
+            members = serving(entry, listener.of(cluster)) if entry and listener else []
+            counts[socket] = sum(bool(member.healthy) for member in members)
+        return counts
+
+    def degradation(self, start: Balancer, now: Balancer) -> list[Cause]:
+        before = self.health(start, self.target)
+        return self.obstacles(now) or [
+            Cause("Degraded", f"{self.target} fell from {had} to {count} healthy members on {socket}")
+            for socket, count in self.health(now, self.target).items()
+            if 100 * count < (100 - TOLERATED_LOSS) * (had := before.get(socket, 0))
+        ]
+
+    def split(self, balancer: Balancer, step: int) -> dict[str, int]:
+        """Only the last step empties the source, and none lowers the target."""
+        present = self._present(balancer)
+        both = present[self.source] + present[self.target]
+        goal = both if step == 100 else min(max(1, both * step // 100), both - 1)
+        goal = max(goal, present[self.target])
+        return present | {self.source: both - goal, self.target: goal}
+
+    def has_reached(self, balancer: Balancer, step: int) -> bool:
+        return self.split(balancer, step) == self._present(balancer)
+
+    def has_arrived(self, balancer: Balancer) -> bool:
+        """By the device's own weights and monitors."""
+        record = balancer.record
+        if self.source in record.staying and (record.split is None or record.split.get(self.source)):
+            return False
+        shares = (achieved_shares(balancer.listeners[socket]) for socket in self._sockets(record))
+        return not self.obstacles(balancer) and not any(self.source in each for each in shares)
+
+    def plan_step(self, balancer: Balancer, step: int) -> Commit | None:
+        record = balancer.record
+        migration = record.migration if self.has_begun(record) else None
+        migration = migration or Migration(self.source, self.target, record.split, ())
+        migration = replace(migration, standby=_standby(record, migration))
+        return plan_shift(balancer, self.split(balancer, step), migration)
+
+    def plan_rollback(self, balancer: Balancer) -> Commit | None:
+        migration = balancer.record.migration
+        if migration is None or not self.has_begun(balancer.record):
+            return None
+        return plan_shift(balancer, migration.split, None, _standby(balancer.record, migration))
+
+    def _sockets(self, record: Record) -> list[Socket]:
+        entry = record.entries.get(self.source)
+        if entry is None:
+            return []
+        addresses = [address for address in record.addresses if family(address) in entry.terms.families]
+        return [Socket(address, port) for address in addresses for port in entry.terms.ports]
+
+    def _gaps(self, record: Record) -> list[Cause]:
+        terms, sockets = record.entries[self.target].terms, self._sockets(record)
+        ports = sorted({socket.port for socket in sockets} - set(terms.ports))
+        families = sorted({family(socket.address) for socket in sockets} - set(terms.families))
+        return [
+            *(Cause("PortMissing", f"{self.target} lacks port {port}") for port in ports),
+            *(Cause("FamilyMissing", f"{self.target} lacks IPv{number}") for number in families),
+        ]
+
+    def _outages(self, balancer: Balancer, cluster: str) -> list[Cause]:
+        if not balancer.record.entries[cluster].terms.ready:
+            return [Cause("NoHealthyMember", f"{cluster} has no healthy member: no endpoint is ready")]
+        dead = ", ".join(str(socket) for socket, count in self.health(balancer, cluster).items() if not count)
+        return [Cause("NoHealthyMember", f"{cluster} has no healthy member on {dead}")] if dead else []
+
+    def _present(self, balancer: Balancer) -> dict[str, int]:
+        """The shares in force as whole percents that sum to 100, for every cluster that stays."""
+        record = balancer.record
+        shares: Mapping[str, float] = {c: n for c, n in (record.split or {}).items() if c in record.staying}
+        if not any(shares.values()):
+            # A split holds for every port, so it starts from the port that most clusters serve.
+            listeners = [balancer.listeners[s] for s in self._sockets(record) if s in balancer.listeners]
+            widest = max(listeners, key=lambda each: len(contenders(record, each)), default=None)
+            shares = (wanted_shares(record, widest) if widest else {}) or {self.source: 100}
+        return dict.fromkeys([self.source, self.target, *record.staying], 0) | _whole(shares, self.target)
+
+
+def other_migration(other: Migration) -> Cause:
+    advice = f"finish it, or undo it with --from {other.source} --to {other.target} --rollback"
+    return Cause("OtherMigration", f"it is in a migration from {other.source} to {other.target}: {advice}")
+
+
+def _absence(record: Record, cluster: str) -> list[Cause]:
+    entry = record.entries.get(cluster)
+    if entry is None:
+        return [Cause("NotInVip", f"{cluster} is not in it")]
+    if entry.phase is not Phase.ACTIVE:
+        return [Cause("NotActive", f"{cluster} is {entry.phase}, not active")]
+    return []
+
+
+def _standby(record: Record, migration: Migration) -> tuple[str, ...]:
+    """Also those that have joined on standby since the migration began."""
+    return tuple(sorted({*migration.standby, *(c for c, entry in record.entries.items() if entry.standby)}))
+
+
+def _whole(shares: Mapping[str, float], favoured: str) -> dict[str, int]:
+    """Rounds `favoured` up and nobody to nothing. The largest of the others takes up the difference."""
+    total = sum(shares.values())
+    exact = {cluster: round(100 * share / total, 6) for cluster, share in shares.items() if share}
+    whole = {c: math.ceil(share) if c == favoured else max(1, round(share)) for c, share in exact.items()}
+    largest = max(whole, key=lambda cluster: (cluster != favoured and whole[cluster] > 1, whole[cluster]))
+    whole[largest] += 100 - sum(whole.values())
+    return whole
