@@ -1,0 +1,208 @@
+"""Each runbook's own commands, against real API servers, `akelb run` and the mock over HTTPS."""
+
+import contextlib
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from akelb.model import FINALIZER
+from akelb_mocks.bigip import MockBigIP
+from tests.runbooks.reader import PAGES
+from tests.runbooks.scene import A, B, Scene, ingress, service
+from tests.support import eventually
+
+SHOP = [service("web"), service("admin", shared=False), ingress("site", "web")]
+
+
+@pytest.fixture
+def scene(clusters, tmp_path):
+    with MockBigIP(tmp_path / "bigip") as mock, contextlib.ExitStack() as stack:
+        yield Scene(clusters, mock, tmp_path, stack)
+
+
+def test_every_runbook_is_in_the_index_and_has_a_test():
+    pages = {page.stem for page in PAGES.glob("*.md")}
+    assert set(re.findall(r"\(runbooks/(.+?)\.md\)", PAGES.with_suffix(".md").read_text())) == pages
+    assert set(re.findall(r'scene\.open\(\s*"([\w-]+)"', Path(__file__).read_text())) == pages
+
+
+def test_a_first_install_ends_with_a_serving_vip(scene, tmp_path):
+    a, book = scene.a, scene.open("install", CLUSTER=A)
+    scene.device.add_user("akelb", "from-the-network-team", "Administrator")
+    (tmp_path / "password").write_text("from-the-network-team\n")
+    shutil.copy(scene.mock.ca_file, tmp_path / "ca.pem")
+    config = yaml.safe_load(book.block(2, "yaml"))
+    config["bigip"]["urls"] = [scene.mock.url]
+    a.configure().write_text(yaml.safe_dump(config))
+    book.run(3)
+
+    (tmp_path / "manifests.yaml").write_text(book.block(4, "yaml"))
+    a.run_pods([service("web")])
+    book.run(4)
+    plan = book.run(5, status=2)
+    assert all(node in plan for node in a.nodes)
+    assert (scene.contents(), a.vips()) == (set(), {})
+
+    book.start(6, until="cluster_registered")
+    status = book.run(7)
+    assert a.vips()["web"] in status
+    assert "1 VIP, 0 problems" in status
+    assert scene.shares(a.vips()) == {"web": {A: 100}}
+    assert not book.skipped
+
+
+def test_80_services_and_20_ingresses_move_to_a_new_cluster_and_keep_their_vips(scene):
+    objects = [service(f"app-{n}") for n in range(80)] + [ingress(f"site-{n}", f"app-{n}") for n in range(20)]
+    a, b, book = scene.a, scene.b, scene.open("replace", objects, OLD=A, NEW=B, PAUSE="100ms")
+    a.serve(objects)
+    vips, virtuals = a.vips(), scene.virtuals()
+    assert len(set(vips.values())) == 100
+
+    def assert_served_by(cluster):
+        assert scene.virtuals() == virtuals
+        assert scene.shares(vips) == {name: {cluster: 100} for name in vips}
+
+    assert "100 VIPs, 0 problems" in book.run(1)
+    b.configure(**yaml.safe_load(book.block(2, "yaml")))
+    book.run(2)
+    book.start(3, until="cluster_registered")
+    b.run_pods(objects)
+    book.run(4)
+    b.await_joined(100)
+    book.run(5)
+    assert_served_by(A)
+    assert b.vips() == vips
+
+    book.run(6)
+    assert_served_by(B)
+    assert (a.vips(), len(a.members())) == (vips, 200)
+
+    book.run(7)
+    assert a.members() == []
+    eventually(lambda: (a.vips(), a.reasons()) == ({}, {"Evicted"}), 60)
+    assert a.controller.stop(30) == 0
+    assert "100 VIPs, 0 problems" in book.run(8)
+    assert_served_by(B)
+    assert b.vips() == vips
+    assert not book.skipped
+
+
+def test_a_canary_moves_one_vip_and_both_rollbacks_bring_it_back(scene):
+    book = scene.open("canary", OLD=A, NEW=B, NAMESPACE="default", NAME="web", PAUSE="100ms")
+    objects = [service("web"), service("other")]
+    scene.a.serve(objects)
+    scene.b.serve(objects, join="standby")
+    vips, virtuals = scene.a.vips(), scene.virtuals()
+
+    def assert_split(split):
+        assert scene.shares(vips) == {"web": split, "other": {A: 100}}
+        assert (scene.virtuals(), scene.a.vips(), scene.b.vips()) == (virtuals, vips, vips)
+
+    assert "Changed 1 VIP" in book.run(1)
+    assert_split({A: 90, B: 10})
+    assert re.findall(r"(\d+)%[^%\n]*$", book.run(2), flags=re.M) == ["90", "10"]
+    scene.b.controller.stop()
+    for step, split in ((3, {A: 100}), (4, {B: 100}), (5, {A: 100})):
+        book.run(step)
+        assert_split(split)
+    assert not book.skipped
+
+
+def test_a_dead_clusters_shared_vips_go_on_in_the_other_and_its_private_one_is_reserved(scene):
+    a, b, book = scene.a, scene.b, scene.open("dead-cluster", [SHOP[0], SHOP[2]], OLD=A, NEW=B)
+    a.serve(SHOP)
+    b.serve(SHOP[:1], join="standby")
+    vips = a.vips()
+    a.die()
+    a.server.stop()
+
+    status = book.run(1)
+    assert "ClusterDown" in status
+    assert "NoHealthyMember" in status
+    assert scene.shares(vips) == {"web": {B: 100}, "site": {}, "admin": {}}
+
+    book.run(2)
+    rescued = {"web": {B: 100}, "site": {B: 100}, "admin": {}}
+    eventually(lambda: scene.shares(vips) == rescued)
+
+    assert vips["admin"] in book.run(3)
+    assert (a.members(), scene.claimed()) == ([], set(vips.values()))
+    assert "reserved" in book.run(4)
+
+    book.run(5)
+    assert scene.claimed() == {vips["web"], vips["site"]}
+    assert b.vips() == {"web": vips["web"], "site": vips["site"]}
+    assert scene.shares(vips) == rescued
+    assert not book.skipped
+
+
+def test_a_cluster_rebuilt_under_its_name_gets_its_vips_back(scene):
+    former, rebuilt, book = scene.a, scene.b, scene.open("rebuild", SHOP, CLUSTER=A)
+    former.serve(SHOP)
+    vips, virtuals = former.vips(), scene.virtuals()
+    former.die()
+
+    rebuilt.configure(A)
+    controller = book.start(2, until="cluster_name_taken")
+    rebuilt.run_pods(SHOP)
+    book.run(3)
+    eventually(lambda: rebuilt.reasons() == {"ClusterNameTaken"})
+    assert "ClusterNameTaken" in book.run(4)
+    assert (rebuilt.vips(), rebuilt.members(), scene.virtuals()) == ({}, [], virtuals)
+
+    book.run(5)
+    assert (former.members(), scene.claimed()) == ([], set(vips.values()))
+
+    book.run(6)
+    rebuilt.await_joined(3)
+    eventually(lambda: rebuilt.reasons() == {"Serving"})
+    assert "cluster_registered" in controller.output()
+    assert "3 VIPs, 0 problems" in book.run(7)
+    assert (rebuilt.vips(), scene.claimed()) == (vips, set(vips.values()))
+    assert scene.shares(vips) == {name: {A: 100} for name in vips}
+    assert not book.skipped
+
+
+def test_a_detached_cluster_keeps_its_traffic_and_can_be_taken_on_again(scene):
+    a, book = scene.a, scene.open("detach", CLUSTER=A)
+    a.serve(SHOP)
+    vips, pools = a.vips(), scene.pools()
+    assert "Lease" in book.run(2, status=1)
+    assert a.finalized() == set(vips)
+
+    assert a.controller.stop(30) == 0
+    book.run(2)
+    listing = book.run(3)
+    assert FINALIZER not in listing
+    assert all(address in listing for address in vips.values())
+    assert (a.finalized(), a.vips(), scene.pools()) == (set(), vips, pools)
+
+    book.start(4, until="cluster_registered")
+    eventually(lambda: a.finalized() == set(vips))
+    assert (a.vips(), scene.pools()) == (vips, pools)
+    assert not book.skipped
+
+
+def test_a_full_uninstall_leaves_the_partition_empty(scene):
+    a, book = scene.a, scene.open("uninstall", CLUSTER=A)
+    a.serve(SHOP)
+    vips = a.vips()
+
+    book.run(1)
+    assert (a.members(), scene.claimed()) == ([], set(vips.values()))
+    eventually(lambda: (a.vips(), a.finalized()) == ({}, set()))
+    listing = book.run(2)
+    assert [word for word in (FINALIZER, *vips.values()) if word in listing] == []
+    assert a.controller.stop(30) == 0
+
+    book.run(4)
+    assert scene.claimed() == set()
+    book.run(5)
+    assert scene.contents() == set()
+    book.run(6)
+    assert a.server.get("Lease", "default", "akelb") is None
+    assert set(vips) <= a.objects().keys()
+    assert not book.skipped
