@@ -1,0 +1,95 @@
+"""`akelb doctor`."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, get_args
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from akelb import config as configuration
+from akelb.cli.options import ConfigFile, Output, OutputFormat, open_device
+from akelb.cli.rendering import plain
+from akelb.errors import ConfigError
+from akelb.findings import Finding, Findings, State, failed, ok, skipped, some, warning
+from akelb.wanted.nodes import EXCLUDE_LABEL, Node, read_node
+from akelb_drivers.bigip import diagnosis as bigip
+from akelb_drivers.kube import diagnosis as kube
+
+CHECKS = ("config", *kube.CHECKS, "nodes", *bigip.CHECKS)
+
+_STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
+_WRITES = "The proof of transactions writes scratch data groups, and removes them. --read-only skips it."
+
+
+def doctor(
+    config_file: ConfigFile,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Send no write to the device.")] = False,
+    _: Annotated[bool, typer.Option("--yes", "-y", help="Has no effect: this command never asks.")] = False,
+    output: OutputFormat = Output.TABLE,
+) -> None:
+    """Check the configuration, the cluster and the device, and say how to mend what is wrong."""
+    console, findings = Console(), []
+    if not read_only:
+        typer.echo(_WRITES, err=True)
+    for finding in examine(config_file, read_only=read_only):
+        findings.append(finding)
+        if output is Output.TABLE:
+            console.print(_row(finding))  # at once, since a side that is down takes a while
+    counts = Counter(finding.state for finding in findings)
+    if output is Output.JSON:
+        report = {"ok": not counts["failed"], "findings": [finding._asdict() for finding in findings]}
+        typer.echo(json.dumps(report, indent=2))
+    else:
+        typer.echo("\n" + ", ".join(f"{state}: {counts[state]}" for state in get_args(State)))
+    raise typer.Exit(1 if counts["failed"] else 0)
+
+
+def examine(config_file: Path, *, read_only: bool) -> Findings:
+    try:
+        config = configuration.load(config_file)
+        yield ok("config", f"{config_file} is valid")
+    except ConfigError as error:
+        yield failed("config", str(error), f"Correct {config_file}. docs/configuration.md lists the keys.")
+        try:  # a lost kubeconfig is no reason to leave the device unchecked
+            config = configuration.load(config_file, device_only=True)
+        except ConfigError:
+            yield from (skipped(check, "needs the configuration") for check in CHECKS[1:])
+            return
+    cluster = kube.ClusterDiagnosis(config)
+    yield from cluster.run()
+    nodes = [node for obj in cluster.nodes or () if (node := read_node(obj, config))]
+    yield skipped("nodes", "they could not be listed") if cluster.nodes is None else _nodes(nodes)
+    hosts = {address: f"node {node.name}" for node in nodes for address in node.addresses}
+    for name, source in config.ingress_classes.items():
+        hosts |= dict.fromkeys(source.addresses, f"a VM of the class {name}")
+    with open_device(config) as device:
+        yield from bigip.DeviceDiagnosis(config, device, cluster.uid, hosts, read_only=read_only).run()
+
+
+def _nodes(nodes: list[Node]) -> Finding:
+    if not nodes:
+        mend = f"Add a node, or remove the label {EXCLUDE_LABEL} from one."
+        return warning("nodes", "no node can be a member", mend)
+    if lacking := [node.name for node in nodes if not node.addresses]:
+        mend = "Set node_address to a type or a subnet that `kubectl get nodes -o wide` shows for them."
+        return warning("nodes", f"node_address matches no address of {some(lacking)}", mend)
+    return ok("nodes", f"{len(nodes)} can be members")
+
+
+def _row(finding: Finding) -> Table:
+    table = Table.grid(padding=(0, 1))
+    table.add_column(width=max(map(len, _STYLES)))
+    table.add_column(width=max(map(len, CHECKS)))
+    table.add_column(overflow="fold")
+    first, *rest = finding.message.split("\n")
+    table.add_row(plain(finding.state, _STYLES[finding.state]), plain(finding.check, "bold"), plain(first))
+    for line in rest:
+        table.add_row("", "", plain(line))
+    if finding.mend:
+        table.add_row("", "", plain(f"Mend: {finding.mend}", "cyan"))
+    return table

@@ -1,0 +1,204 @@
+"""The checks of `akelb doctor` on the device. Only the proof of transactions writes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from urllib.parse import quote
+
+from akelb.config import Config
+from akelb.errors import AccessDenied, AkelbError
+from akelb.findings import Finding, Findings, failed, guarded, ok, skipped, some, warning
+from akelb_drivers.bigip import diagnosis_addresses as addresses
+from akelb_drivers.bigip import diagnosis_pair as pair
+from akelb_drivers.bigip.driver import BigIP
+from akelb_drivers.bigip.login import TOKEN_HEADER
+from akelb_drivers.bigip.transactions import prove
+from akelb_drivers.bigip.unit import Unit
+
+_IN_PARTITION = ("route-domain", "vlans", "traffic-group", "registration", "pools", "subnets", "transactions")
+CHECKS = ("tls", "login", "role", "ha", "sync", "partition", *_IN_PARTITION)
+
+_ADMINISTRATORS = {"admin", "resource-admin"}
+_RETRY = "Check the device's health and the account's role, and run this again."
+
+
+class DeviceDiagnosis:
+    """`uid` is the cluster's, if known. `hosts` names each would-be member, by its address."""
+
+    def __init__(
+        self, config: Config, device: BigIP, uid: str | None, hosts: Mapping[str, str], *, read_only: bool
+    ) -> None:
+        self._config = config
+        self._bigip = config.bigip
+        self._device = device
+        self._uid = uid
+        self._hosts = hosts
+        self._read_only = read_only
+
+    def run(self) -> Findings:
+        logins = {unit: self._log_in(unit) for unit in self._device.pair.units}
+        # A unit that is down is not waited for again, nor a password tried twice.
+        units = self._device.pair.units = [unit for unit, login in logins.items() if login.state != "failed"]
+        yield self._tls(bool(units))
+        yield from logins.values()
+        if not units:
+            yield from _skip_from("role", "needs a login")
+            return
+        for unit in units:
+            yield from guarded("role", self._role(unit), _RETRY)
+        failover = list(guarded("ha", pair.failover(units, self._bigip), _RETRY))
+        yield from failover
+        if any(finding.state == "failed" for finding in failover):
+            yield from _skip_from("sync", "needs one active unit")
+            return
+        yield from guarded("sync", pair.sync(self._device, self._bigip), _RETRY)
+        mend = "Create the partition and give the account a role in it, or correct bigip.partition."
+        (partition,) = guarded("partition", self._partition(), mend)
+        yield partition
+        if partition.state == "failed":
+            yield from _skip_from(_IN_PARTITION[0], "needs the partition")
+            return
+        checks = {
+            "route-domain": self._route_domain(),
+            "vlans": self._vlans(),
+            "traffic-group": self._traffic_group(),
+            "registration": self._registration(),
+            "pools": addresses.pools(self._device, self._config),
+            "subnets": addresses.subnets(self._device, self._config, self._hosts),
+            "transactions": self._transactions(),
+        }
+        for check, findings in checks.items():
+            yield from guarded(check, findings, _RETRY)
+
+    def _tls(self, connected: bool) -> Finding:
+        if self._bigip.insecure_skip_verify:
+            return warning(
+                "tls",
+                "the device's certificate is not verified, so whoever is on the path can take the password",
+                "Remove bigip.insecure_skip_verify, and set bigip.ca_file to the CA of the certificate.",
+            )
+        if not connected:
+            return skipped("tls", "no login succeeded")
+        return ok("tls", f"verified against {self._bigip.ca_file or 'the public CAs'}")
+
+    def _log_in(self, unit: Unit) -> Finding:
+        try:
+            headers = unit.login.headers()
+        except AccessDenied as error:
+            mend = "Correct that setting first: a few wrong passwords can lock the account."
+            return failed("login", str(error), mend)
+        except AkelbError as error:
+            return failed("login", str(error), "Check bigip.urls, and that this host can reach the unit.")
+        if TOKEN_HEADER not in headers:
+            return warning(
+                "login",
+                f"{self._bigip.username} has no token left on {unit.url}, so akelb uses basic authentication",
+                "Give each cluster an account of its own, or revoke the account's tokens.",
+            )
+        return ok("login", f"{self._bigip.username} on {unit.url}")
+
+    def _role(self, unit: Unit) -> Findings:
+        bigip = self._bigip
+        who = f"{bigip.username} on {unit.url}"
+        try:
+            user = unit.find(f"auth/user/{quote(bigip.username, safe='')}")
+        except AccessDenied:
+            user = None
+        if user is None:
+            yield skipped("role", f"cannot read the role of {who}, as is usual for a remote account")
+            return
+        grants = user.get("partitionAccess", ())
+        roles = {str(g.get("role")) for g in grants if g.get("name") in (bigip.partition, "all-partitions")}
+        if roles & _ADMINISTRATORS:
+            yield ok("role", f"{who} is an Administrator")
+        elif "manager" not in roles:
+            yield failed(
+                "role",
+                f"{who} may not write in the partition {bigip.partition} (roles there: {some(roles)})",
+                f"Make the account a Manager of {bigip.partition}, or an Administrator.",
+            )
+        else:
+            yield from self._manager(who)
+
+    def _manager(self, who: str) -> Findings:
+        if self._bigip.save_interval:
+            yield warning(
+                "role",
+                f"{who} is a Manager, who cannot save the configuration: a reboot loses akelb's changes",
+                "Use an Administrator, or have an Administrator's job save and set bigip.save_interval to 0.",
+            )
+        if self._bigip.sync_group:
+            yield warning(
+                "role",
+                f"{who} is a Manager, who cannot sync the pair: a failover loses akelb's changes",
+                "Use an Administrator, or turn on the group's automatic sync and remove bigip.sync_group.",
+            )
+        if not (self._bigip.save_interval or self._bigip.sync_group):
+            yield ok("role", f"{who} is a Manager, and is asked neither to save nor to sync")
+
+    def _partition(self) -> Findings:
+        yield ok("partition", f"{self._device.parts.names.partition} exists")
+
+    def _route_domain(self) -> Findings:
+        wanted = str(self._device.parts.names.domain)
+        found = [str(item.get("id")) for item in self._device.pair.active.items("net/route-domain")]
+        yield _exists("route-domain", "the device", wanted, found, "bigip.route_domain")
+
+    def _vlans(self) -> Findings:
+        if not self._bigip.vlans:
+            yield ok("vlans", "none is named, so VIPs listen on all")
+            return
+        for unit in self._device.pair.units:  # a sync does not copy VLANs
+            found = [item["fullPath"] for item in unit.items("net/vlan", select="name,fullPath")]
+            yield from (_exists("vlans", unit.url, vlan, found, "bigip.vlans") for vlan in self._bigip.vlans)
+
+    def _traffic_group(self) -> Findings:
+        if not self._bigip.traffic_group:
+            yield ok("traffic-group", "none is named, so VIPs take the partition's")
+            return
+        groups = self._device.pair.active.items("cm/traffic-group", select="name,fullPath")
+        found = [group["fullPath"] for group in groups]
+        yield _exists("traffic-group", "the device", self._bigip.traffic_group, found, "bigip.traffic_group")
+
+    def _registration(self) -> Findings:
+        name = self._config.cluster
+        registration = self._device.registrations().get(name)
+        if registration is None:
+            yield ok("registration", f"the name {name} is free, and the controller takes it when it starts")
+        elif registration.evicted:
+            yield failed("registration", f"{name} is evicted", f"To let it in, run `akelb admit {name}`.")
+        elif self._uid is None:
+            yield skipped("registration", f"{name} is registered, but this cluster's UID could not be read")
+        elif registration.uid != self._uid:
+            yield failed(
+                "registration",
+                f"another cluster (kube-system UID {registration.uid}) is registered as {name}",
+                f"Choose another name. If that cluster is gone, run `akelb evict {name}` "
+                f"and `akelb admit {name}`.",
+            )
+        else:
+            yield ok("registration", f"this cluster is registered as {name}")
+
+    def _transactions(self) -> Findings:
+        device = self._device
+        if self._read_only:
+            yield skipped("transactions", "the proof writes, and --read-only was given")
+        elif cause := prove(device.pair, device.env, device.parts.names):
+            yield failed(
+                "transactions",
+                f"{cause}, so clusters cannot share a VIP on this device",
+                "Upgrade TMOS and restart the controller. Until then, only private VIPs work.",
+            )
+        else:
+            yield ok("transactions", "stale ones fail whole (wrote scratch data groups, and removed them)")
+
+
+def _exists(check: str, where: str, wanted: str, found: list[str], key: str) -> Finding:
+    if wanted in found:
+        return ok(check, f"{wanted} exists on {where}")
+    message = f"{wanted} does not exist on {where}, which has {some(found)}"
+    return failed(check, message, f"Create it, or correct {key}.")
+
+
+def _skip_from(first: str, why: str) -> Findings:
+    return (skipped(check, why) for check in CHECKS[CHECKS.index(first) :])

@@ -1,0 +1,88 @@
+"""The checks of `akelb doctor` that set the configuration's addresses against the device's."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Iterator, Mapping
+from ipaddress import ip_address
+
+from akelb.addresses import Network, parse_network
+from akelb.config import AddressPool, Config
+from akelb.findings import Findings, ok, skipped, some, warning
+from akelb.model import family
+from akelb_drivers.bigip.driver import BigIP
+from akelb_drivers.bigip.names import Names
+from akelb_drivers.bigip.unit import Unit
+
+NEARLY_FULL = 0.9
+
+
+def pools(device: BigIP, config: Config) -> Findings:
+    claims = device.claims(fresh=True)
+    foreign = {address: claim.holder for address, claim in claims.items() if not claim.key_id}
+    taken = {*claims, *config.address_names}
+    for name, pool in config.address_pools.items():
+        if overlap := [f"{address} ({who})" for address, who in foreign.items() if pool.contains(address)]:
+            yield warning(
+                "pools",
+                f"the pool {name} holds addresses that others use: {some(overlap)}",
+                f"akelb passes over them while they are in use. Take them out of address_pools.{name}.",
+            )
+        yield from _room(name, pool, taken)
+    for address, name in config.address_names.items():
+        if address in foreign:
+            yield warning(
+                "pools",
+                f"the named address {name} ({address}) is used by {foreign[address]}",
+                f"Free it on the device, or change named_addresses.{name}.",
+            )
+
+
+def _room(name: str, pool: AddressPool, taken: Collection[str]) -> Findings:
+    for version in sorted({span.family for span in pool.ranges}):
+        size = pool.size(version)
+        used = sum(family(address) == version and pool.contains(address) for address in taken)
+        message = f"the pool {name} has {size - used:,} of {size:,} IPv{version} addresses free"
+        if used >= NEARLY_FULL * size:
+            mend = f"Add a range to address_pools.{name}, or free reserved VIPs with `akelb prune`."
+            yield warning("pools", message, mend)
+        else:
+            yield ok("pools", message)
+
+
+def subnets(device: BigIP, config: Config, hosts: Mapping[str, str]) -> Findings:
+    """DSR rewrites only the MAC address, so it cannot reach a member through a router."""
+    names = device.parts.names
+    families = {span.family for pool in config.address_pools.values() for span in pool.ranges}
+    families |= set(map(family, config.address_names))
+    members = {address: name for address, name in hosts.items() if family(address) in families}
+    for unit in device.pair.units:  # each has self IPs of its own
+        networks = list(dict.fromkeys(_networks(unit, names)))
+        outside = [
+            f"{name} ({address})"
+            for address, name in members.items()
+            if not any(ip_address(address) in network for network in networks)
+        ]
+        if not networks:
+            yield warning(
+                "subnets",
+                f"{unit.url} has no self IP in route domain {names.domain}, so it cannot reach any member",
+                "Give the unit a self IP on the VLAN of the nodes and ingress VMs.",
+            )
+        elif outside:
+            yield warning(
+                "subnets",
+                f"outside the subnets of {unit.url} ({some(list(map(str, networks)))}): {some(outside)}",
+                "Give the unit a self IP on their VLAN, or set node_address to a subnet that it is on.",
+            )
+        elif members:
+            yield ok("subnets", f"all member addresses ({len(members)}) are in the subnets of {unit.url}")
+        else:
+            yield skipped("subnets", f"no member's address is known, to compare with those of {unit.url}")
+
+
+def _networks(unit: Unit, names: Names) -> Iterator[Network]:
+    for item in unit.items("net/self", select="fullPath,partition,address"):
+        if address := names.bare(item["address"], item["partition"]):
+            with contextlib.suppress(ValueError):
+                yield parse_network(f"{address}/{item['address'].partition('/')[2]}")

@@ -1,0 +1,104 @@
+"""The checks of `akelb doctor` on Kubernetes. None of them stores anything there."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import yaml
+
+from akelb.config import Config
+from akelb.errors import AccessDenied, AkelbError, ConfigError
+from akelb.findings import Findings, failed, guarded, ok, skipped
+from akelb.model import Object
+from akelb_drivers.kube.api import Api, NotFound
+from akelb_drivers.kube.cluster import KubeCluster
+from akelb_drivers.kube.rights import Right, needed
+from akelb_drivers.kube.watch import Tuning
+
+CHECKS = ("kubernetes", "rbac", "kube-proxy")
+TIMEOUT = 10.0
+
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_KUBE_PROXY = "/api/v1/namespaces/kube-system/configmaps/kube-proxy"
+_REACH = "Check that the API server is up, and that this host can reach it."
+
+
+class ClusterDiagnosis:
+    """`uid` and `nodes` are for the device's checks. They stay None where they cannot be read."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self.uid: str | None = None
+        self.nodes: list[Object] | None = None
+
+    def run(self) -> Findings:
+        try:
+            tuning = Tuning(request_timeout=TIMEOUT)
+            with contextlib.closing(KubeCluster(self._config.kubeconfig, tuning)) as cluster:
+                version = cluster.request("GET", "/version").get("gitVersion", "an unknown version")
+                with contextlib.suppress(AccessDenied):  # the check of rights says so
+                    self.uid = cluster.uid()
+                with contextlib.suppress(AccessDenied):
+                    self.nodes = cluster.list("Node")
+                yield ok("kubernetes", f"{cluster.url} runs {version}")
+                yield from guarded("rbac", self._rights(cluster), _REACH)
+                yield from guarded("kube-proxy", _kube_proxy(cluster), _REACH)
+        except AkelbError as error:
+            ours = isinstance(error, ConfigError | AccessDenied)
+            mend = "Set kubeconfig to a file with this cluster's address, CA and valid credentials."
+            yield failed("kubernetes", str(error), mend if ours else _REACH)
+            yield from (skipped(check, "needs the API server") for check in CHECKS[1:])
+
+    def _rights(self, api: Api) -> Findings:
+        rights = needed(self._config)
+        if lacking := [str(right) for right in rights if not is_allowed(api, right)]:
+            yield failed(
+                "rbac",
+                f"these credentials may not: {', '.join(lacking)}",
+                "Grant these to the controller's account: by a ClusterRole or, where a namespace is named, "
+                "by a Role there.",
+            )
+        else:
+            yield ok("rbac", f"these credentials have all {len(rights)} rights that the controller needs")
+
+
+def is_allowed(api: Api, right: Right) -> bool:
+    resource, _, subresource = right.resource.partition("/")
+    attributes = right._asdict() | {"resource": resource, "subresource": subresource}
+    review = api.request("POST", _REVIEWS, {"spec": {"resourceAttributes": attributes}})
+    return bool(review.get("status", {}).get("allowed"))
+
+
+def _kube_proxy(api: Api) -> Findings:
+    by_hand = "if kube-proxy is in IPVS mode, see that strictARP is true"
+    try:
+        settings = _proxy_settings(api.request("GET", _KUBE_PROXY))
+    except AccessDenied:
+        yield skipped("kube-proxy", f"may not read the ConfigMap kube-system/kube-proxy: {by_hand}")
+        return
+    except NotFound:
+        settings = None
+    match settings:
+        case None:
+            yield skipped("kube-proxy", f"found no settings in a ConfigMap kube-system/kube-proxy: {by_hand}")
+        case {"mode": "ipvs", "ipvs": {"strictARP": True}}:
+            yield ok("kube-proxy", "IPVS mode, with strictARP")
+        case {"mode": "ipvs"}:
+            yield failed(
+                "kube-proxy",
+                "IPVS mode without strictARP: nodes answer ARP for VIPs, and take traffic from the device",
+                "Set ipvs.strictARP to true in the ConfigMap kube-system/kube-proxy, and restart kube-proxy.",
+            )
+        case _:
+            yield ok("kube-proxy", f"{settings.get('mode') or 'iptables'} mode")
+
+
+def _proxy_settings(config_map: Object) -> dict[str, Any] | None:
+    """Installers differ on the key, and kubeadm keeps a kubeconfig beside it."""
+    for text in (config_map.get("data") or {}).values():
+        with contextlib.suppress(yaml.YAMLError, ValueError, RecursionError):
+            settings = yaml.safe_load(text)
+            if isinstance(settings, dict) and settings.get("kind") == "KubeProxyConfiguration":
+                return settings
+    return None

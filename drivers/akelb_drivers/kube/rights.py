@@ -1,0 +1,44 @@
+"""The rights that the controller needs in Kubernetes, and no others."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from akelb.config import Config
+from akelb_drivers.kube.credentials import default_namespace
+
+_READ = ("get", "list", "watch")
+_NETWORKING, _COORDINATION = "networking.k8s.io", "coordination.k8s.io"
+
+
+class Right(NamedTuple):
+    verb: str
+    group: str  # empty: the core group
+    resource: str  # as a Role writes it, such as services/status
+    namespace: str = ""  # empty: in all
+    name: str = ""  # empty: on every object
+
+    def __str__(self) -> str:
+        words = [self.verb, ".".join(filter(None, (self.resource, self.group))), self.name]
+        return " ".join(filter(None, words)) + (f" in {self.namespace}" if self.namespace else "")
+
+
+def needed(config: Config, own_namespace: str = "") -> list[Right]:
+    """`own_namespace` is where the controller runs, if that is not where this process does."""
+    read = [("", "services"), ("", "nodes"), ("discovery.k8s.io", "endpointslices")]
+    patched = [("", "services"), ("", "services/status")]
+    if config.ingress_classes:
+        read += [(_NETWORKING, "ingresses"), (_NETWORKING, "ingressclasses")]
+        patched += [(_NETWORKING, "ingresses"), (_NETWORKING, "ingresses/status")]
+    rights = [Right(verb, *resource) for resource in read for verb in _READ]
+    rights += [Right("patch", *resource) for resource in patched]
+    # Kubernetes takes a request for a namespace to be within that namespace.
+    rights += [Right("get", "", "namespaces", "kube-system", "kube-system"), Right("create", "", "events")]
+    election = config.leader_election
+    if election.enabled:
+        namespace = election.namespace or own_namespace or default_namespace()
+        rights.append(Right("create", _COORDINATION, "leases", namespace))  # RBAC cannot limit it by name
+        rights += [
+            Right(verb, _COORDINATION, "leases", namespace, election.name) for verb in ("get", "update")
+        ]
+    return rights
