@@ -18,6 +18,7 @@ def build_app() -> typer.Typer:
     from akelb.cli import logs
     from akelb.cli.demo import demo
     from akelb.cli.detach import detach
+    from akelb.cli.doctor import doctor
     from akelb.cli.evict import admit, evict, prune
     from akelb.cli.migrate import migrate
     from akelb.cli.mock import mock_bigip
@@ -34,7 +35,7 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_global_options)
-    for command in (run, status, plan, shift, migrate, evict, admit, prune, detach, demo, mock_bigip):
+    for command in (run, status, plan, doctor, shift, migrate, evict, admit, prune, detach, demo, mock_bigip):
         app.command()(command)
     return app
 
