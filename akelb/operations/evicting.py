@@ -126,6 +126,8 @@ def _still_held(operator: Operator, cluster: str) -> list[Balancer]:
 
 def _tidy_up(operator: Operator, seen: list[Balancer]) -> None:
     """Removes the nodes and monitors that this run let go, and sweeps up those of one that was killed."""
+    if not seen:
+        _patiently(operator, operator.survey)  # a sweep takes only what two surveys found unused
     commits = [Commit(balancer, None, "evict") for balancer in seen]
     _patiently(operator, lambda: operator.device.release(commits, operator.everything))
     operator.device.sweep()
