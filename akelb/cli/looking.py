@@ -22,7 +22,7 @@ def leader(config: Config, cluster: KubeCluster) -> str | None:
 
 
 def _lease_namespaces(config: Config, cluster: KubeCluster) -> list[str]:
-    """By default the Lease is in the controller's own namespace, which a command outside its pod must find."""
+    """By default the Lease is in the controller's own namespace, which must be found from outside."""
     election = config.leader_election
     if election.namespace:
         return [election.namespace]

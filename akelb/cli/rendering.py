@@ -18,11 +18,6 @@ BAR_WIDTH = 10
 _PHASE_STYLES = {"active": "green", "evicted": "red"}
 
 
-def render(overview: Overview, *, members: bool = False) -> RenderableType:
-    """The VIPs, then the problems and a summary, which thus stay on the screen below a long list."""
-    return Group(render_details(overview, members=members), summary(overview))
-
-
 def render_details(overview: Overview, *, members: bool = False, vips: bool = True) -> RenderableType:
     parts: list[RenderableType] = []
     for vip in overview.vips if vips else ():

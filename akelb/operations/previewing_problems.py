@@ -27,7 +27,7 @@ def foreseen(rehearsal: Rehearsal, selection: Selection, *, running: bool | None
             continue
         if each.addresses and not published(obj):
             waits = f"it would get {', '.join(each.addresses)}"
-        elif running is False:
+        elif running is False and (each.addresses or not causes):
             waits = "it waits to be deleted" if is_deleting(obj) else "it has changes that `akelb plan` shows"
         else:
             continue

@@ -15,7 +15,7 @@ from rich.console import Console
 from typer.testing import CliRunner
 
 from akelb.cli.main import build_app
-from akelb.cli.rendering import render
+from akelb.cli.rendering import render_details
 from akelb.cli.status import readings
 from akelb.errors import AccessDenied, Unavailable
 from akelb.model import Balancer, Entry, Frontend, Key, Listener, Member, Phase, Port, Record, Socket, Terms
@@ -32,15 +32,18 @@ class Command:
         self.mock, self.path = mock, path
         self.configure(kubeconfig)
 
-    def configure(self, kubeconfig):
+    def configure(self, kubeconfig, **more):
         bigip = {"urls": [self.mock.url], "partition": "akelb", "username": "admin"}
         bigip |= {"password_file": str(self.mock.password_file), "ca_file": str(self.mock.ca_file)}
         keys = {"cluster": "cluster-a", "kubeconfig": str(kubeconfig), "bigip": bigip}
-        self.path.write_text(yaml.safe_dump(keys | {"address_pools": {"default": ["203.0.113.0/25"]}}))
+        self.path.write_text(yaml.safe_dump(keys | {"address_pools": {"default": ["203.0.113.0/25"]}} | more))
+
+    def invoke(self, command, *arguments):
+        arguments = [command, "--config", str(self.path), *arguments]
+        return CliRunner().invoke(build_app(), arguments, env={"COLUMNS": "80"}, catch_exceptions=False)
 
     def table(self, *arguments):
-        arguments = ["status", "--config", str(self.path), *arguments]
-        result = CliRunner().invoke(build_app(), arguments, env={"COLUMNS": "80"}, catch_exceptions=False)
+        result = self.invoke("status", *arguments)
         assert result.exit_code == 0, result.output
         return result.stdout
 
@@ -82,7 +85,7 @@ def balancer(entries, listeners, key=None, **record):
 def drawn(*balancers, members=False):
     console = Console(width=80, force_terminal=False)
     with console.capture() as capture:
-        console.print(render(build(balancers, {}), members=members))
+        console.print(render_details(build(balancers, {}), members=members))
     return capture.get()
 
 

@@ -1,0 +1,67 @@
+"""`akelb status --problems` says why an object has no VIP."""
+
+import threading
+
+import pytest
+
+from akelb_drivers.kube.lease import Lease
+from akelb_mocks import manifests
+from akelb_mocks.bigip import MockBigIP
+from tests.cli.test_status import Command
+
+
+@pytest.fixture
+def status(world, tmp_path):
+    world.a.deploy()
+    world.run()
+    with MockBigIP(tmp_path / "mock", device=world.device) as mock:
+        yield Command(mock, tmp_path / "akelb.yaml", world.a.server.kubeconfig)
+
+
+def reasons(status, *arguments):
+    return [(name, reason) for reason, _, name in status.problems(*arguments)]
+
+
+def test_it_explains_objects_that_akelb_does_not_claim_or_that_do_not_exist(world, status):
+    world.a.server.create(manifests.service("bare"))
+    world.a.server.create(manifests.service("inner", type="ClusterIP"))
+    world.a.server.create(manifests.ingress("site", ingress_class="edge"))
+    assert reasons(status) == []
+    assert reasons(status, "--problems") == [("bare", "NotClaimed")]
+    assert "Its type is ClusterIP" in status.table("--problems", "--name", "inner")
+    assert reasons(status, "--problems", "--name", "site") == [("site", "NotClaimed")]
+    assert reasons(status, "--problems", "-n", "other", "--name", "web") == [("web", "NotFound")]
+    assert status.table("--problems", "--name", "web").startswith("1 VIP, 0 problems.")
+
+
+def test_with_no_controller_it_says_so_and_outranks_a_stale_condition(world, status):
+    world.a.deploy("mended", {"priority": "high"})
+    world.run()
+    assert reasons(status, "--problems") == [("mended", "InvalidAnnotation")]
+    world.a.annotate("mended", {"priority": None})
+    world.a.deploy("broken", {"priority": "high"})
+    world.a.deploy("new")
+    world.writes()
+    assert reasons(status, "--problems") == [
+        ("broken", "InvalidAnnotation"),
+        ("mended", "NoController"),
+        ("new", "NoController"),
+    ]
+    assert world.writes() == []
+    lease = Lease(world.a.kube, "default", "akelb", "pod-1")
+    assert lease.acquire(threading.Event())
+    try:
+        assert reasons(status, "--problems", "--name", "new") == [("new", "Pending")]
+    finally:
+        lease.release()
+
+
+def test_plain_status_shows_the_problem_of_an_ingress(world, status):
+    classes = {"ingress_classes": {"edge": {"addresses": ["198.51.100.11"]}}}
+    world.a.restart(**classes)
+    status.configure(world.a.server.kubeconfig, **classes)
+    world.a.server.create(manifests.ingress("web", ingress_class="edge"))
+    world.a.server.create(manifests.ingress("broken", ingress_class="edge", annotations={"mci": "maybe"}))
+    world.run()
+    assert reasons(status) == reasons(status, "--problems") == [("broken", "InvalidAnnotation")]
+    assert status.invoke("plan").exit_code == 0
