@@ -1,0 +1,263 @@
+"""`akelb doctor` on a real API server, and on the mock over HTTPS."""
+
+import contextlib
+import json
+import socket
+from pathlib import Path
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from akelb import config as configuration
+from akelb.cli.doctor import CHECKS
+from akelb.cli.main import build_app
+from akelb.findings import Finding
+from akelb_drivers.bigip import BigIP
+from akelb_drivers.kube import KubeCluster
+from akelb_drivers.kube.diagnosis import is_allowed
+from akelb_drivers.kube.rights import needed
+from akelb_mocks import manifests
+from akelb_mocks.bigip import HaPair, MockBigIP
+from akelb_mocks.clusters import write_kubeconfig
+from tests.support import eventually
+
+RBAC = "rbac.authorization.k8s.io"
+INGRESS = {"ingress_classes": {"edge": {"addresses": ["10.0.1.200", "10.7.0.1"]}}}
+
+
+class Clinic:
+    def __init__(self, server, mock, path):
+        self.server, self.mock, self.device, self.path = server, mock, mock.device, path
+        self.configure()
+
+    def configure(self, bigip=None, **keys):
+        device = {"urls": [self.mock.url], "partition": "akelb", "username": "admin"}
+        device |= {"password_file": str(self.mock.password_file), "ca_file": str(self.mock.ca_file)}
+        device = {key: value for key, value in (device | (bigip or {})).items() if value is not None}
+        base = {"cluster": "cluster-a", "kubeconfig": str(self.server.kubeconfig), "bigip": device}
+        self.path.write_text(yaml.safe_dump(base | {"address_pools": {"main": ["203.0.113.0/25"]}} | keys))
+        return self
+
+    def invoke(self, *arguments):
+        arguments = ["doctor", "--config", str(self.path), *arguments]
+        return CliRunner().invoke(build_app(), arguments, env={"COLUMNS": "200"}, catch_exceptions=False)
+
+    def run(self, *, write=False):
+        """Checks what holds for every report, and returns the states that are not ok."""
+        result = self.invoke("-o", "json", "--yes" if write else "--read-only")
+        report = json.loads(result.stdout)
+        self.findings = [Finding(**finding) for finding in report["findings"]]
+        assert tuple(dict.fromkeys(finding.check for finding in self.findings)) == CHECKS
+        assert all(bool(f.mend) == (f.state in ("warning", "failed")) for f in self.findings)
+        assert result.exit_code == (not report["ok"]) == any(f.state == "failed" for f in self.findings)
+        return {f.check: f.state for f in self.findings if f.mend}
+
+    def said(self, check):
+        return "\n".join(f"{f.state}: {f.message} {f.mend}" for f in self.findings if f.check == check)
+
+    def driver(self):
+        return contextlib.closing(BigIP(configuration.load(self.path).bigip))
+
+
+def connect(device):
+    device.post("net/vlan", {"name": "nodes"})
+    device.post("net/self", {"name": "self", "address": "10.0.1.254/24", "vlan": "/Common/nodes"})
+
+
+@pytest.fixture
+def fresh(clusters, tmp_path):
+    with MockBigIP(tmp_path / "mock") as mock:
+        yield Clinic(clusters[0], mock, tmp_path / "akelb.yaml")
+
+
+@pytest.fixture
+def clinic(fresh):
+    fresh.server.create(manifests.node("node-1", "10.0.1.1"))
+    connect(fresh.device)
+    return fresh
+
+
+@pytest.fixture
+def closed_url():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"https://127.0.0.1:{reserved.getsockname()[1]}"
+
+
+def test_a_fresh_mock_and_cluster_pass_and_the_proof_leaves_nothing(fresh):
+    assert fresh.run(write=True) == {"nodes": "warning", "subnets": "warning"}
+    assert fresh.said("transactions").startswith("ok")
+    assert fresh.device.items("ltm/data-group/internal") == []
+    assert not fresh.device.auth.tokens
+    result = fresh.invoke()
+    assert "writes scratch data groups" in result.stderr
+    assert "Mend: Give the unit a self IP" in result.stdout
+
+
+def test_read_only_sends_nothing_but_reads_and_its_login(clinic):
+    clinic.configure({"vlans": ["nodes"], "traffic_group": "traffic-group-1", "route_domain": 0})
+    assert clinic.run() == {}
+    assert clinic.said("transactions").startswith("skipped")
+    assert [r.method for r in clinic.device.requests if r.method != "GET"] == ["POST", "DELETE"]
+    assert not any(request.is_write for request in clinic.device.requests)
+
+
+def test_a_bad_configuration_is_a_finding_and_its_text_stays_text(clinic):
+    clinic.configure(**{"[/red]\x1b[2J": 1})
+    assert clinic.run() == {"config": "failed"}
+    shown = clinic.invoke().stdout
+    assert "[/red]" in shown
+    assert "\x1b" not in shown
+    clinic.path.unlink()
+    assert clinic.run() == {"config": "failed"}
+
+
+def test_one_side_that_is_down_leaves_the_other_checked(clinic, closed_url, tmp_path):
+    clinic.configure({"urls": [closed_url]})
+    assert clinic.run() == {"login": "failed"}
+    assert clinic.said("rbac").startswith("ok")
+    kubeconfig = write_kubeconfig(tmp_path / "down", "down", closed_url, None, "unused")
+    assert clinic.configure(kubeconfig=str(kubeconfig)).run(write=True) == {"kubernetes": "failed"}
+    assert clinic.said("transactions").startswith("ok")
+    kubeconfig.unlink()
+    assert clinic.run() == {"config": "failed", "kubernetes": "failed"}
+    assert clinic.said("pools").startswith("ok")
+
+
+def grant(server, name, rights):
+    for number, right in enumerate(rights):
+        kind = "Role" if right.namespace else "ClusterRole"
+        metadata = {"name": f"{name}-{number}"} | ({"namespace": right.namespace} if right.namespace else {})
+        rule = {"apiGroups": [right.group], "resources": [right.resource], "verbs": [right.verb]}
+        rule["resourceNames"] = [right.name] if right.name else []
+        common = {"apiVersion": f"{RBAC}/v1", "metadata": metadata}
+        server.apply(common | {"kind": kind, "rules": [rule]})
+        subject = {"kind": "ServiceAccount", "namespace": "default", "name": name}
+        role = {"apiGroup": RBAC, "kind": kind, "name": metadata["name"]}
+        server.apply(common | {"kind": f"{kind}Binding", "subjects": [subject], "roleRef": role})
+    kubeconfig = server.service_account_kubeconfig("default", name)
+    with contextlib.closing(KubeCluster(kubeconfig)) as api:
+        eventually(lambda: all(is_allowed(api, right) for right in rights))
+    return str(kubeconfig)
+
+
+def test_a_service_account_needs_exactly_the_listed_rights(clinic):
+    rights = needed(configuration.load(clinic.path))
+    kubeconfig = grant(clinic.server, "doctor-exact", rights)
+    assert clinic.configure(kubeconfig=kubeconfig).run() == {}
+    assert clinic.said("kube-proxy").startswith("skipped: may not read")
+    assert clinic.configure(kubeconfig=kubeconfig, **INGRESS).run()["rbac"] == "failed"
+    assert "patch ingresses/status" in clinic.said("rbac")
+    assert "services" not in clinic.said("rbac")
+    assert clinic.configure(kubeconfig=kubeconfig, leader_election={"name": "b"}).run() == {"rbac": "failed"}
+    assert "update leases.coordination.k8s.io b in default" in clinic.said("rbac")
+    assert clinic.configure(kubeconfig=grant(clinic.server, "doctor-none", [])).run() == {"rbac": "failed"}
+    assert all(str(right) in clinic.said("rbac") for right in rights)
+
+
+def test_ipvs_needs_strict_arp(clinic):
+    config_map = {"apiVersion": "v1", "kind": "ConfigMap"}
+    config_map["metadata"] = {"namespace": "kube-system", "name": "kube-proxy"}
+    cases = {"mode: ipvs": "failed", "mode: ipvs\nipvs: {strictARP: true}": "ok", "mode: ''": "ok"}
+    try:
+        for text, state in (cases | {"mode: [": "skipped"}).items():
+            data = {"a.conf": "kind: Config", "config.conf": f"kind: KubeProxyConfiguration\n{text}"}
+            clinic.server.apply(config_map | {"data": data})
+            clinic.run()
+            assert clinic.said("kube-proxy").startswith(state)
+    finally:
+        clinic.server.delete("ConfigMap", "kube-system", "kube-proxy")
+
+
+def test_an_unverified_certificate_warns_and_an_untrusted_one_fails(clinic):
+    assert clinic.configure({"ca_file": None, "insecure_skip_verify": True}).run() == {"tls": "warning"}
+    assert clinic.configure({"ca_file": None}).run() == {"login": "failed"}
+    assert "bigip.ca_file" in clinic.said("login")
+
+
+def test_a_wrong_password_is_tried_once_and_never_shown(clinic):
+    password = clinic.mock.password
+    clinic.device.set_password("admin", "another")
+    assert clinic.run(write=True) == {"login": "failed"}
+    assert len(clinic.device.requests) == 1
+    assert password not in str(clinic.findings)
+
+
+def test_a_manager_cannot_save_and_a_guest_cannot_write(clinic):
+    for role in ("Manager", "Guest"):
+        clinic.device.add_user(role, clinic.mock.password, role, "akelb")
+    assert clinic.configure({"username": "Manager"}).run(write=True) == {"role": "warning"}
+    assert "cannot save" in clinic.said("role")
+    assert clinic.configure({"username": "Manager", "save_interval": "0s"}).run() == {}
+    found = clinic.configure({"username": "Guest"}).run(write=True)
+    assert found == {"role": "failed", "transactions": "failed"}
+
+
+def test_what_the_configuration_names_must_exist(clinic):
+    assert clinic.configure({"partition": "absent"}).run() == {"partition": "failed"}
+    clinic.configure({"route_domain": 7, "vlans": ["nodes", "x"], "traffic_group": "x", "sync_group": "x"})
+    failures = dict.fromkeys(("sync", "route-domain", "vlans", "traffic-group"), "failed")
+    assert clinic.run() == failures | {"subnets": "warning"}
+
+
+def test_the_name_may_be_ours_taken_or_evicted(clinic):
+    with clinic.driver() as driver:
+        driver.register("cluster-a", clinic.server.get("Namespace", None, "kube-system")["metadata"]["uid"])
+        assert clinic.run() == {}
+        driver.evict("cluster-a")
+        assert clinic.run() == {"registration": "failed"}
+        assert "is evicted" in clinic.said("registration")
+        driver.admit("cluster-a")
+        driver.register("cluster-a", "other-uid")
+    assert clinic.run() == {"registration": "failed"}
+    assert "other-uid" in clinic.said("registration")
+
+
+def test_transactions_that_are_not_atomic_fail(clinic):
+    clinic.device.quirks.transaction_not_atomic = True
+    assert clinic.run(write=True) == {"transactions": "failed"}
+    assert clinic.device.items("ltm/data-group/internal") == []
+
+
+def test_foreign_addresses_full_pools_and_distant_members_warn(clinic):
+    clinic.server.create(manifests.node("far", "10.9.0.1"))
+    clinic.device.post("ltm/node", {"name": "theirs", "partition": "Common", "address": "203.0.113.9"})
+    pools = {"main": ["203.0.113.9", "2001:db8::/64"]}
+    clinic.configure(address_pools=pools, named_addresses={"shop": "10.0.1.254"}, **INGRESS)
+    assert clinic.run() == {"pools": "warning", "subnets": "warning"}
+    for words in ("203.0.113.9 (node /Common/theirs)", "warning: the pool main has 0 of 1 IPv4", "shop"):
+        assert words in clinic.said("pools")
+    assert ": node far (10.9.0.1), a VM of the class edge (10.7.0.1) Give" in clinic.said("subnets")
+    assert clinic.configure(node_address="ExternalIP").run()["nodes"] == "warning"
+
+
+def test_a_pair_needs_both_units_listed_one_active_and_a_way_to_sync(clinic, tmp_path, closed_url):
+    pair = HaPair()
+    for unit in pair.units:
+        connect(unit)
+        unit.set_password("admin", clinic.mock.password)
+    with contextlib.ExitStack() as stack:
+        active, standby = (
+            stack.enter_context(MockBigIP(tmp_path / "mock", device=unit)).url
+            for unit in (pair.active, pair.standby)
+        )
+        pair.sync()
+
+        def run(*urls, group="failover"):
+            return clinic.configure({"urls": list(urls), "sync_group": group}).run()
+
+        assert run(standby, active) == {}
+        assert run(active) == {"ha": "warning"}
+        assert run(standby) == run(active, clinic.mock.url) == {"ha": "failed"}
+        assert run(closed_url, active) == {"login": "failed"}
+        assert run(standby, active, group=None) == {"sync": "warning"}
+        assert "Set bigip.sync_group to failover" in clinic.said("sync")
+        pair.active.post("ltm/pool", {"name": "new", "partition": "akelb"})
+        assert run(standby, active) == {"sync": "warning"}
+        assert "Changes Pending" in clinic.said("sync")
+
+
+def test_every_check_and_json_field_is_documented():
+    page = (Path(__file__).parents[2] / "docs/doctor.md").read_text()
+    assert [name for name in (*CHECKS, *Finding._fields) if f"`{name}`" not in page] == []
