@@ -117,7 +117,6 @@ def test_a_dead_clusters_shared_vips_go_on_in_the_other_and_its_private_one_is_r
     b.serve(SHOP[:1], join="standby")
     vips = a.vips()
     a.die()
-    a.server.stop()
 
     status = book.run(1)
     assert "ClusterDown" in status
@@ -186,7 +185,7 @@ def test_a_detached_cluster_keeps_its_traffic_and_can_be_taken_on_again(scene):
     assert not book.skipped
 
 
-def test_a_full_uninstall_leaves_the_partition_empty(scene):
+def test_a_full_uninstall_leaves_only_the_mark_of_a_free_name(scene):
     a, book = scene.a, scene.open("uninstall", CLUSTER=A)
     a.serve(SHOP)
     vips = a.vips()
@@ -201,7 +200,7 @@ def test_a_full_uninstall_leaves_the_partition_empty(scene):
     book.run(4)
     assert scene.claimed() == set()
     book.run(5)
-    assert scene.contents() == set()
+    assert scene.contents() == {f"akelb-pass_{A}_vacant"}
     book.run(6)
     assert a.server.get("Lease", "default", "akelb") is None
     assert set(vips) <= a.objects().keys()
