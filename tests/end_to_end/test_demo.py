@@ -64,22 +64,26 @@ def test_the_demo_shows_the_pool_at_each_step_and_leaves_nothing(demo, scratch):
     steps = re.split(r"^\d\. ", process.output(), flags=re.M)[1:]
     assert [re.findall(r":80 +cluster-(\w) +(\w+) +(\d+)%", step) for step in steps] == [
         [("a", "enabled", "50")] * 2,
-        [("a", "enabled", "25")] * 2 + [("b", "enabled", "25")] * 2,
+        [("a", "enabled", "50")] * 2 + [("b", "standby", "0")] * 2,
+        [("a", "standby", "0")] * 2 + [("b", "enabled", "50")] * 2,
         [("a", "draining", "0")] * 2 + [("b", "enabled", "50")] * 2,
         [("b", "enabled", "50")] * 2,
         [],
         [("a", "enabled", "50")] * 2,
-        [("a", "enabled", "25")] * 2 + [("b", "enabled", "25")] * 2,
+        [("a", "enabled", "50")] * 2 + [("b", "standby", "0")] * 2,
         [("b", "enabled", "50")] * 2,
     ]
-    for of_one_object in (steps[:5], steps[5:]):
+    for step in (steps[2], steps[8]):
+        assert "$ akelb migrate --config cluster-b.yaml --from cluster-a --to cluster-b" in step
+    assert "default/web" in steps[2]  # which only the command itself prints
+    for of_one_object in (steps[:6], steps[6:]):
         assert len(set(re.findall(r"203\.0\.113\.\d+", "".join(of_one_object)))) == 1
     assert re.findall(r"(\S+):80 +cluster", steps[-1]) == ["10.0.2.101", "10.0.2.102"]
     assert list(scratch.iterdir()) == []
 
 
 @pytest.mark.parametrize(
-    ("ending", "moment"), [(signal.SIGINT, "2. cluster-b joins"), (signal.SIGTERM, "Starting Kubernetes")]
+    ("ending", "moment"), [(signal.SIGINT, "$ akelb migrate"), (signal.SIGTERM, "Starting Kubernetes")]
 )
 def test_a_signal_in_the_middle_leaves_nothing(demo, scratch, ending, moment):
     process = demo()
@@ -101,6 +105,7 @@ def test_the_lines_that_keep_prints_work_as_typed(demo, scratch, tmp_path, behin
     assert shell.returncode == 0, shell.stderr
     before, after = shell.stdout.split("service/shop condition met")
     assert ("cluster-b" in before, "default/shop" in before, "default/shop" in after) == (True, False, True)
+    assert [line.split()[1] for line in lines if "--yes" in line] == ["shift", "migrate", "migrate"]
     assert re.search(r"^site +edge +site\.example\.com +203\.0\.113\.\d+", before, flags=re.M)
     assert "default/blog" in after.split("ingress.networking.k8s.io/blog condition met")[1]
 

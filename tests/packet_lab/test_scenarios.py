@@ -1,6 +1,8 @@
 """What real packets meet while akelb works, and while a naive controller does."""
 
 import contextlib
+import os
+import signal
 import time
 
 import pytest
@@ -11,6 +13,7 @@ from akelb_mocks.packet_lab.nodes import HEALTH_PORT
 from akelb_mocks.packet_lab.upgrade import HELD, SAMPLE, Upgrade
 
 A, B = "cluster-a", "cluster-b"
+TURN = 200  # the sum of the ratios, when two members share 1 percent
 EXCLUDE = "node.kubernetes.io/exclude-from-external-load-balancers"
 
 
@@ -27,6 +30,22 @@ def busy(lab, vip, held=8):
         lab.wait_for("connections to open", lambda: load.tally("opened").total == held)
         lab.sample(load, 100)
         yield load
+
+
+def migrate(lab, app, *options):
+    scope = ["--from", A, "--to", B, "-n", "default", "--name", app.name]
+    return lab.akelb("migrate", "--config", str(lab.b.config), *scope, *options, "--yes")
+
+
+def sample_step(lab, load, command, percent):
+    """The command is held meanwhile, as the sample would outlast its pause on a busy machine."""
+    lab.wait_for(f"the step to {percent}", lambda: f"Step {percent}%" in command.output())
+    os.kill(command.pid, signal.SIGSTOP)
+    try:
+        lab.plane.wait_synced()
+        return lab.sample(load, 2 * TURN)
+    finally:
+        os.kill(command.pid, signal.SIGCONT)
 
 
 def members_path(lab, vip):
@@ -50,6 +69,75 @@ def test_an_upgrade_fails_no_request_and_meets_each_share(lab, capsys):
     assert upgrade.ended().clusters[A] >= HELD
     assert lab.members(upgrade.vip, A) == []
     assert f"{upgrade.requests().total:,} requests to {upgrade.vip}: 0 failed" in capsys.readouterr().out
+
+
+@pytest.fixture(scope="class")
+def b_joins_on_standby(running_lab):
+    running_lab.reconfigure(running_lab.b, join="standby")
+    yield
+    running_lab.reconfigure(running_lab.b)
+
+
+@pytest.mark.usefixtures("b_joins_on_standby")
+class TestMigrate:
+    def test_a_migration_and_its_rollback_fail_no_request_and_meet_each_share(self, lab):
+        vip = lab.await_serving(lab.deploy(lab.a, "moving"))
+        with busy(lab, vip) as load:
+            new = lab.deploy(lab.b, "moving")
+            lab.await_serving(new)
+            lab.sample(load, TURN)
+            assert set(load.tally().clusters) == {A}
+
+            with migrate(lab, new, "--steps", "1,10,50,100", "--pause", "2s") as command:
+                samples = {percent: sample_step(lab, load, command, percent) for percent in (1, 10, 50)}
+                assert lab.await_exit(command) == 0, command.output()
+            lab.plane.wait_synced()
+            samples[100] = lab.sample(load, 2 * TURN)
+
+            with busy(lab, vip) as later:
+                with migrate(lab, new, "--rollback") as command:
+                    assert lab.await_exit(command) == 0, command.output()
+                lab.plane.wait_synced()
+                rolled_back = lab.sample(load, 2 * TURN)
+
+        for percent, sample in samples.items():
+            print(f"{percent} percent: {dict(sample.clusters)}")
+            assert sample.clusters[B]
+            assert sample.percent(B) == pytest.approx(percent, abs=2 if percent < 100 else 0)
+        print(f"{load.tally().total + later.tally().total} requests in all")
+        assert rolled_back.clusters == {A: 2 * TURN}
+        assert load.tally().failures == later.tally().failures == {}
+        assert (load.tally("held").clusters, later.tally("held").clusters) == ({A: 8}, {B: 8})
+
+    def test_when_bs_pods_die_it_rolls_back_and_the_loss_is_about_bs_share_of_a_monitors_timeout(self, lab):
+        vip = lab.await_serving(lab.deploy(lab.a, "failing"))
+        new = lab.deploy(lab.b, "failing")
+        lab.await_serving(new)
+        newcomer = lab.add_client("latecomer")  # it has no refused flow for a reused source port to follow
+
+        with busy(lab, vip) as load, migrate(lab, new, "--steps", "10,100", "--pause", "10m") as command:
+            lab.await_percent(vip, B, 10)
+            assert lab.sample(load, TURN).clusters[B]
+            assert load.tally().failures == {}
+            died = time.monotonic()
+            new.kill_pods()
+            assert lab.await_exit(command) != 0
+            ended = time.monotonic()
+
+        # The monitors alone would give cluster-b its share again.
+        new.start_pods()
+        lab.await_serving(new)
+        with lab.load(vip, newcomer) as later:
+            lab.sample(later, TURN)
+
+        since = load.tally(since=died)
+        late = load.tally(since=died + MONITOR_TIMEOUT)
+        print(f"{since.failures.total()} of {since.total} failed, {late.failures.total()} after the timeout")
+        print(f"the command ended after {ended - died:.1f} s\n{command.output()}")
+        assert "rolled back" in command.output().lower()
+        assert 0 < since.failures.total() <= 0.12 * load.traffic.rate * (MONITOR_TIMEOUT + 1)
+        assert load.tally("held").clusters == {A: 8}
+        assert later.tally().percent(A) == 100
 
 
 def test_under_policy_local_pods_see_the_client_and_no_reply_passes_the_balancer(lab):

@@ -64,6 +64,7 @@ def show(pool: Sequence[Member]) -> None:
     top = max((member.priority for member in pool if member.enabled), default=0)
     weights = [member.ratio if member.enabled and member.priority == top else 0 for member in pool]
     for member, weight in zip(pool, weights, strict=True):
-        state = Text("enabled", "green") if member.enabled else Text("draining", "yellow")
+        serving = Text("enabled", "green") if weight else Text("standby", "cyan")
+        state = serving if member.enabled else Text("draining", "yellow")
         table.add_row(member.endpoint, member.cluster, state, f"{weight / (sum(weights) or 1):.0%}")
     console.print(Padding.indent(table, 4))

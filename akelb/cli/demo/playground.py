@@ -8,7 +8,7 @@ import sysconfig
 import yaml
 
 from akelb.cli.demo.stage import INGRESS_CLASS, NODES, Stage
-from akelb.cli.demo.story import INGRESS, SERVICE, ingress_workload, workload
+from akelb.cli.demo.story import INGRESS, SERVICE, ingress_workload, migrate_command, workload
 from akelb_mocks.tools import fetch
 
 _SAMPLE_HEADER = """\
@@ -24,6 +24,8 @@ def prepare(stage: Stage) -> str:
     programs = ":".join(shlex.quote(str(p)) for p in (fetch("kubectl").parent, sysconfig.get_path("scripts")))
     a, b = (f"kubectl --kubeconfig {cluster.server.kubeconfig.name}" for cluster in stage.clusters)
     status = f"akelb status --config {stage.a.config.name}"
+    shift = f"akelb shift --config {stage.b.config.name} {stage.a.name}=90 {stage.b.name}=10"
+    migrate = f"akelb {migrate_command(stage)}"
     logs = " and ".join(cluster.controller.log.name for cluster in stage.clusters)
     return f"""
 It all keeps running. In another terminal, look around:
@@ -34,6 +36,12 @@ It all keeps running. In another terminal, look around:
     {a} get service {SERVICE}
     {a} get ingress {INGRESS}
     {status}
+
+Give {stage.b.name} a tenth of one VIP. Then move every VIP to it, and back:
+
+    {shift} --name {SERVICE} --yes
+    {migrate} --pause 2s --yes
+    {migrate} --rollback --yes
 
 Share another Service between the clusters:
 

@@ -74,6 +74,7 @@ def open_stage(progress: Progress) -> Iterator[Stage]:
                 server,
                 mock,
                 ingress_classes={INGRESS_CLASS: {"addresses": [f"10.0.{number}.101", f"10.0.{number}.102"]}},
+                join="standby" if server is servers[-1] else "active",
                 poll_interval="500ms",
                 settle_time="1s",
                 leader_election={"namespace": "default"},  # even if the demo itself runs in a pod

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import typer
 
-from akelb.cli.demo import device
+from akelb.cli.demo import device, terminal
 from akelb.cli.demo.device import Member
 from akelb.cli.demo.stage import INGRESS_CLASS, NODES, Cluster, Stage
 from akelb_mocks import manifests
@@ -60,6 +60,10 @@ def ingress_workload(name: str, *, ready: bool = True) -> list[manifests.Object]
     ]
 
 
+def migrate_command(stage: Stage) -> str:
+    return f"migrate --config {stage.b.config.name} --from {stage.a.name} --to {stage.b.name}"
+
+
 def _pods(service: str, *, ready: bool = True) -> manifests.Object:
     endpoints = [(f"10.244.{number}.10", node, ready) for number, node in enumerate(NODES, 1)]
     return manifests.endpoint_slice(service, endpoints=endpoints)
@@ -72,6 +76,11 @@ def _create(stage: Stage) -> list[Member]:
 
 def _join(stage: Stage) -> list[Member]:
     _deploy(stage, stage.b)
+    return _await_pool(stage, enabled=[stage.a, stage.b])
+
+
+def _migrate(stage: Stage) -> list[Member]:
+    terminal.run(stage, f"{migrate_command(stage)} --name {SERVICE} --steps 1,10,50,100 --pause 1s --yes")
     return _await_pool(stage, enabled=[stage.a, stage.b])
 
 
@@ -107,6 +116,7 @@ def _ready_backend(stage: Stage) -> list[Member]:
 
 
 def _move_ingress(stage: Stage) -> list[Member]:
+    terminal.run(stage, f"{migrate_command(stage)} --name {INGRESS} --steps 50,100 --pause 1s --yes")
     stage.a.server.delete("Ingress", "default", INGRESS)
     _await_deletion(stage, stage.a, "Ingress")
     return _await_pool(stage, enabled=[stage.b], kind="Ingress")
@@ -164,13 +174,20 @@ ARRIVAL = (
         _create,
     ),
     Step(
-        "cluster-b joins",
+        "cluster-b joins, on standby",
         "The same manifest goes to cluster-b. Its controller finds the VIP on the BIG-IP and adds its own "
-        "nodes. The two controllers never talk to each other.",
+        "nodes. Its configuration says `join: standby`, so they get no traffic yet. "
+        "The two controllers never talk to each other.",
         _join,
     ),
 )
 DEPARTURE = (
+    Step(
+        "One command moves the traffic",
+        "`akelb migrate` checks that cluster-b can serve, and raises its share in steps. It edits no "
+        "manifest, and would roll back if cluster-b's members went down. Without --name it moves every VIP.",
+        _migrate,
+    ),
     Step(
         "cluster-a drains",
         "The Service is deleted in cluster-a. A finalizer holds it while its members take no new "
@@ -200,13 +217,14 @@ INGRESS_ARRIVAL = (
     ),
     Step(
         "cluster-b's pods become ready",
-        "Now that every backend of the Ingress has a ready pod there, cluster-b adds its VMs.",
+        "Now that every backend of the Ingress has a ready pod there, cluster-b adds its VMs, on standby.",
         _ready_backend,
     ),
 )
 INGRESS_DEPARTURE = Step(
     "The Ingress moves to cluster-b",
-    "The Ingress is deleted in cluster-a. Its VMs drain and leave, as its nodes did.",
+    "The same command moves its traffic. The Ingress is then deleted in cluster-a, whose VMs drain and "
+    "leave, as its nodes did.",
     _move_ingress,
 )
 KEPT = (*ARRIVAL, *INGRESS_ARRIVAL)
