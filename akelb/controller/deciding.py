@@ -77,14 +77,13 @@ class Decider:
         keys = self._keys(ref, obj, asks)
         held, found = self._device.look(ref, [key.id for key in keys])
         stacked = Stacked(self._config, self._cluster, self.fleets, ref, obj, held)
-        if not self.admitted:
-            plan = self._shut_out(obj, held, asks)
-            legible = not any(isinstance(each, Unreadable) for each in found.values())
-            return stacked.release(plan) if self.owns_name and legible else plan
         for unreadable in found.values():
             if isinstance(unreadable, Unreadable):
                 message = f"the record {unreadable.name} is left untouched, because {unreadable.why}"
                 return Plan(report=Report(False, "UnreadableRecord", message))
+        if not self.admitted:
+            plan = self._shut_out(obj, held, asks)
+            return stacked.release(plan) if self.owns_name else plan
         if obj is None or not asks:
             return stacked.release(self._leave(ref, obj, held))
 

@@ -262,6 +262,12 @@ def test_an_unreadable_record_fails_the_command_but_not_the_other_vips(world, ak
     assert (done.exit_code, [each["name"] for each in documented(done)["unreadable"]]) == (1, [record])
     assert record in done.stderr
     assert (world.shares("web"), world.shares("own")) == ({"cluster-b": 100}, {"cluster-a": 100})
+    world.a.restart()
+    world.run()
+    assert (world.a.reason("own"), len(world.a.vips("own"))) == (
+        "UnreadableRecord",
+        1,
+    )  # it still gets traffic
 
 
 def test_a_vip_that_the_device_refuses_to_change_does_not_stop_the_others(world, akelb):
