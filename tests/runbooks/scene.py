@@ -45,7 +45,7 @@ class Site:
         )
         classes = {"edge": {"addresses": self.vms}}
         return write_config(
-            scene.directory, server, scene.mock, cluster=name, ingress_classes=classes, **QUICK, **keys
+            scene.directory, server, scene.mock, cluster=name, ingress_classes=classes, **QUICK | keys
         )
 
     def run_pods(self, objects):

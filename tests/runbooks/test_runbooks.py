@@ -56,8 +56,9 @@ def test_a_first_install_ends_with_a_serving_vip(scene, tmp_path):
 
 def test_80_services_and_20_ingresses_move_to_a_new_cluster_and_keep_their_vips(scene):
     objects = [service(f"app-{n}") for n in range(80)] + [ingress(f"site-{n}", f"app-{n}") for n in range(20)]
-    a, b, book = scene.a, scene.b, scene.open("replace", objects, OLD=A, NEW=B, PAUSE="100ms")
-    a.serve(objects)
+    a, b = scene.a, scene.b
+    book = scene.open("replace", objects, OLD=A, NEW=B, STEPS="10,100", PAUSE="100ms")
+    a.serve(objects, poll_interval="2s")
     vips, virtuals = a.vips(), scene.virtuals()
     assert len(set(vips.values())) == 100
 
@@ -66,7 +67,7 @@ def test_80_services_and_20_ingresses_move_to_a_new_cluster_and_keep_their_vips(
         assert scene.shares(vips) == {name: {cluster: 100} for name in vips}
 
     assert "100 VIPs, 0 problems" in book.run(1)
-    b.configure(**yaml.safe_load(book.block(2, "yaml")))
+    b.configure(poll_interval="2s", **yaml.safe_load(book.block(2, "yaml")))
     book.run(2)
     book.start(3, until="cluster_registered")
     b.run_pods(objects)
