@@ -88,7 +88,7 @@ class TestMigrate:
             lab.sample(load, TURN)
             assert set(load.tally().clusters) == {A}
 
-            with migrate(lab, new, "--steps", "1,10,50,100", "--pause", "2s") as command:
+            with migrate(lab, new, "--steps", "1,10,50,100", "--pause", "1s") as command:
                 samples = {percent: sample_step(lab, load, command, percent) for percent in (1, 10, 50)}
                 assert lab.await_exit(command) == 0, command.output()
             lab.plane.wait_synced()
