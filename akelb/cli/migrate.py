@@ -103,6 +103,8 @@ class _Command:
         self._explain(f"Cannot move to {move.target}:", scope.blocked)
         for record in self._operator.unreadable:
             self.say(f"The record {record.name} cannot be read: {record.why}", "red")
+        if any(move.has_begun(scope.balancers[key].record) for key in scope.blocked):
+            self.say("This migration has begun on some of them, and --rollback undoes it.", "yellow")
         if not scope.movable:
             return REFUSED, "no VIP can move, so nothing was changed", {}
         if scope.blocked and not only_movable:

@@ -76,8 +76,9 @@ class Migrator:
             self._start |= {balancer.record.key: balancer for balancer in self.moving}
             if blocked := self._causes(self._move.obstacles):
                 return Result(Ending.STOPPED, "some VIPs can no longer move; nothing was changed", blocked)
-            for self._step in self.remaining(steps):
-                if stop := self._take_step(min(pause, LAST_PAUSE) if self._step == 100 else pause):
+            for step in self.remaining(steps):
+                self._step = step
+                if stop := self._take_step(min(pause, LAST_PAUSE) if step == 100 else pause):
                     return stop
         except Unavailable as error:
             advice = "nothing was rolled back: run the command again to resume, or add --rollback"

@@ -1,0 +1,81 @@
+"""The arithmetic of the steps, with more clusters and members than the API servers have."""
+
+from dataclasses import replace
+
+import pytest
+
+from akelb.model import Balancer, Entry, Frontend, Key, Listener, Member, Phase, Port, Record, Socket, Terms
+from akelb.operations.migration_check import parse_steps
+from akelb.planning.migrating import Move
+from akelb.planning.shares import achieved_shares
+from akelb.planning.weights import steer_all
+
+MOVE, HTTP = Move("a", "b"), Port("TCP", 80)
+SOCKET = Socket("203.0.113.7", HTTP)
+
+
+def vip(nodes=2, down=0, split=None, addresses=(SOCKET.address,), **terms):
+    entries = {
+        cluster: Entry("web", cluster, order, Phase.ACTIVE, 0, Terms((HTTP,), **keys))
+        for order, (cluster, keys) in enumerate(terms.items())
+    }
+    members = [
+        Member(f"10.0.{order}.{n}", cluster, healthy=cluster != "b" or n >= down)
+        for order, cluster in enumerate(terms)
+        for n in range(nodes)
+    ]
+    record = Record(Key("Service", "default", "web"), addresses, entries, split=split)
+    listener = steer_all(record, Listener(Frontend(), {member.address: member for member in members}))
+    return Balancer(record, {}, {SOCKET: listener})
+
+
+@pytest.mark.parametrize(
+    ("start", "third", "targets"),
+    [
+        (vip(a={}, b={}), 0, [50, 50, 50, 100]),
+        (vip(a={}, b={"percent": 5}), 0, [5, 10, 50, 100]),
+        (vip(a={}, b={"percent": 0}, c={"percent": 20}), 20, [1, 8, 40, 80]),
+        (vip(a={}, b={}, c={}), 33, [34, 34, 34, 67]),
+        (vip(a={}, b={}, c={}, split={"a": 30, "c": 30}), 50, [1, 5, 25, 50]),
+        (vip(a={"priority": 1}, b={}, c={}), 0, [1, 10, 50, 100]),
+        (vip(a={}, b={}, c={"priority": 1}), 100, [0, 0, 0, 0]),
+    ],
+)
+def test_a_third_cluster_keeps_its_share_and_the_target_never_falls(start, third, targets):
+    now = start
+    for step, target in zip((1, 10, 50, 100), targets, strict=True):
+        now = commit.after if (commit := MOVE.plan_step(now, step)) else now
+        shares = achieved_shares(now.listeners[SOCKET])
+        assert (shares.get("b", 0), shares.get("c", 0)) == (target, third)
+    assert MOVE.has_arrived(now)
+    assert not MOVE.has_arrived(start)
+    back = MOVE.plan_rollback(now).after
+    assert back.record == start.record
+    assert achieved_shares(back.listeners[SOCKET]) == achieved_shares(start.listeners[SOCKET])
+
+
+def test_a_lower_priority_cluster_still_takes_over_when_the_others_are_down():
+    listener = MOVE.plan_step(vip(a={"priority": 1}, b={}, c={}), 50).after.listeners[SOCKET]
+    members = {address: replace(m, healthy=m.cluster == "c") for address, m in listener.members.items()}
+    assert achieved_shares(replace(listener, members=members)) == {"c": 100}
+
+
+def test_a_missing_family_is_an_obstacle():
+    dual = vip(addresses=(SOCKET.address, "2001:db8::7"), a={"families": (4, 6)}, b={})
+    assert MOVE.obstacles(dual) == [("FamilyMissing", "b lacks IPv6")]
+
+
+@pytest.mark.parametrize(("down", "reasons"), [(2, []), (3, ["Degraded"]), (20, ["NoHealthyMember"])])
+def test_losing_more_than_a_tenth_of_the_healthy_members_is_degradation(down, reasons):
+    causes = MOVE.degradation(vip(20, a={}, b={}), vip(20, down, a={}, b={}))
+    assert [cause.reason for cause in causes] == reasons
+
+
+def test_steps_may_have_spaces_and_percent_signs():
+    assert parse_steps(" 5%, 50 ,100\r\n") == (5, 50, 100)
+
+
+@pytest.mark.parametrize("text", ["", "0,100", "50,10,100", "10,10,100", "1,50", "1.5,100", "1,,100", "101"])
+def test_bad_steps_are_refused(text):
+    with pytest.raises(ValueError, match=r"whole percents|does not"):
+        parse_steps(text)
