@@ -1,5 +1,6 @@
 """What a Service's EndpointSlices say: whether it can serve, and where."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ def read_slice(obj: Object) -> Endpoints:
         # Kubernetes gives no meaning to an endpoint's further addresses.
         for address in (endpoint.get("addresses") or ())[:1]:
             with suppress(ValueError):  # older API servers let in forms such as 010.0.0.1
-                hosts.append(Host(str(parse_address(address)), endpoint.get("zone") or ""))
+                hosts.append(Host(str(parse_address(address)), _zone(endpoint)))
     nodes = frozenset(endpoint["nodeName"] for endpoint in ready if endpoint.get("nodeName"))
     return Endpoints(bool(ready), nodes, _distinct(hosts))
 
@@ -40,6 +41,11 @@ def merge(slices: Iterable[Endpoints]) -> Endpoints:
         nodes=frozenset(node for part in parts for node in part.nodes),
         hosts=_distinct(host for part in parts for host in part.hosts),
     )
+
+
+def _zone(endpoint: Object) -> str:
+    """The API server lets any text in here, and a zone becomes a word of a member's tag."""
+    return re.sub(r"[^A-Za-z0-9_.-]", "_", endpoint.get("zone") or "")[:63]
 
 
 def _distinct(hosts: Iterable[Host]) -> tuple[Host, ...]:
