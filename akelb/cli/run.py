@@ -6,16 +6,22 @@ import contextlib
 import os
 import socket
 import threading
+from pathlib import Path
+from typing import Any
 
 import structlog
 
 from akelb import config as configuration
 from akelb.cli import logs
 from akelb.cli.options import ConfigFile, open_device, stop_on_signals
+from akelb.cli.serving import serving
 from akelb.config import Config
 from akelb.controller.controller import Controller
+from akelb.controller.health import Pulse, Replica, Term
+from akelb.controller.metrics import Metrics
 from akelb.controller.running import Runner
 from akelb.errors import AccessDenied, AkelbError, NotLeader, Unavailable
+from akelb.model import Object
 from akelb.stacks import Stacks
 from akelb_drivers.bigip import BigIP, Environment
 from akelb_drivers.heat import HeatStacks
@@ -31,23 +37,50 @@ def run(config_file: ConfigFile) -> None:
     config.bigip.read_password()
     logs.configure(config.log_level)
     stop = stop_on_signals()
+    replica = Replica(config.bigip, stop, Pulse())
+    metrics = Metrics(config, replica)
 
-    with contextlib.closing(KubeCluster(config.kubeconfig)) as cluster:
+    def on_request(method: str, status: str, seconds: float) -> None:
+        replica.pulse.beat()
+        metrics.count_request(method, status, seconds)
+
+    with (
+        serving(config.listen, replica, metrics.registry) if config.listen else contextlib.nullcontext(),
+        contextlib.closing(PulsingCluster(config.kubeconfig, replica.pulse)) as cluster,
+    ):
         lease = _lease(config, cluster)
-        env = Environment(fence=lease.check) if lease else Environment()
+        env = Environment(fence=lease.check if lease else lambda: None, on_request=on_request)
         with open_device(config, env) as device:
             _try_device(config, device)
+            replica.obstacle = lambda: "waiting for Kubernetes"
             uid = _await_kubernetes(config, cluster, stop)
             if uid is None:
                 return
             stacks = _stacks(config, uid, env)
-            if lease is not None and not lease.acquire(stop):
-                return
+            if lease is not None:
+                replica.obstacle = lambda: lease.obstacle
+                if not lease.acquire(stop):
+                    return
             try:
-                _lead(Controller(config, cluster, device, stacks=stacks), device, lease, stop)
+                _lead(Controller(config, cluster, device, stacks=stacks), device, lease, replica, stop)
             finally:
+                replica.term = None
                 if lease is not None:
                     lease.release()
+
+
+class PulsingCluster(KubeCluster):
+    """A loop whose requests time out one after another is waiting for Kubernetes, and is not stuck."""
+
+    def __init__(self, kubeconfig: Path | None, pulse: Pulse) -> None:
+        super().__init__(kubeconfig)
+        self._pulse = pulse
+
+    def request(self, *arguments: Any, **options: Any) -> Object:
+        try:
+            return super().request(*arguments, **options)
+        finally:
+            self._pulse.beat()
 
 
 def _lease(config: Config, cluster: KubeCluster) -> Lease | None:
@@ -100,7 +133,9 @@ def _report_or_give_up(config: Config, error: Unavailable) -> None:
         raise error
 
 
-def _lead(controller: Controller, device: BigIP, lease: Lease | None, stop: threading.Event) -> None:
+def _lead(
+    controller: Controller, device: BigIP, lease: Lease | None, replica: Replica, stop: threading.Event
+) -> None:
     def stop_when_deposed(lease: Lease) -> None:
         lease.lost.wait()
         stop.set()
@@ -108,7 +143,8 @@ def _lead(controller: Controller, device: BigIP, lease: Lease | None, stop: thre
     if lease is not None:
         threading.Thread(target=stop_when_deposed, args=[lease], daemon=True).start()
     log.info("controller_started", cluster=controller.config.cluster)
-    Runner(controller, stop).run()
+    replica.term = Term(controller, device)
+    Runner(controller, stop, replica.pulse).run()
     if lease is not None and lease.lost.is_set():
         raise NotLeader("this replica has lost the lease, and exits so that it can start afresh")
     if controller.syncer.error is None:

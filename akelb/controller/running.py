@@ -11,6 +11,7 @@ import structlog
 
 from akelb.controller.controller import Controller
 from akelb.controller.fleet import Fleet
+from akelb.controller.health import Pulse
 from akelb.errors import Unavailable
 
 log = structlog.get_logger()
@@ -22,11 +23,11 @@ STOP_GRACE = 10.0
 
 
 class Runner:
-    def __init__(self, controller: Controller, stop: threading.Event) -> None:
+    def __init__(self, controller: Controller, stop: threading.Event, pulse: Pulse | None = None) -> None:
         self._controller = controller
         self._stop = stop
         self._failure: BaseException | None = None
-        self.heartbeats: dict[str, float] = {}  # when each loop last went round, on the monotonic clock
+        self._pulse = pulse or Pulse()
 
     def run(self) -> None:
         """Until `stop` is set. Raises what ended a thread, such as NotLeader."""
@@ -44,7 +45,7 @@ class Runner:
         loops |= {
             f"worker-{n}": partial(self._work, express=False) for n in range(config.bigip.max_in_flight)
         }
-        writers = [self._start(name, partial(self._loop, name, turn)) for name, turn in loops.items()]
+        writers = [self._start(name, partial(self._loop, turn)) for name, turn in loops.items()]
         self._stop.wait()
         deadline = time.monotonic() + STOP_GRACE
         for thread in writers:
@@ -64,11 +65,11 @@ class Runner:
         thread.start()
         return thread
 
-    def _loop(self, name: str, turn: Callable[[], float]) -> None:
+    def _loop(self, turn: Callable[[], float]) -> None:
         pause = 0.0
         while not self._stop.wait(pause):
-            self.heartbeats[name] = time.monotonic()
-            pause = turn()
+            with self._pulse.turn():
+                pause = turn()
 
     def _tend(self, fleet: Fleet) -> None:
         """A Heat that hangs is no sign of a sick controller, and must not hold up its exit."""

@@ -24,6 +24,8 @@ __all__ = ["Lease", "default_namespace"]
 
 log = structlog.get_logger()
 
+LOOK_PERIOD = 0.5  # how often a waiting replica reads the lease, and so how soon it sees a release
+
 
 class Lease:
     """One term of leadership. Once it is lost or released, another term needs another `Lease`."""
@@ -43,6 +45,7 @@ class Lease:
             raise ValueError("a lease needs 0 < retry_period < renew_deadline < duration")
         self.identity = identity
         self.lost = threading.Event()
+        self.obstacle: str | None = "the lease has not been read yet"  # None: it could take over
         self._api = cluster
         self._name = name
         self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{quote(namespace, safe='')}/leases"
@@ -62,8 +65,10 @@ class Lease:
     def acquire(self, stop: threading.Event) -> bool:
         """Blocks until it leads (True) or `stop` is set (False). It then renews until `release`."""
         while not stop.is_set():
+            pause = min(LOOK_PERIOD, self._retry_period)
             try:
-                if self._try_to_acquire():
+                acquired, self.obstacle = self._try_to_acquire(), None
+                if acquired:
                     self._log.info("lease_acquired")
                     self._renewer.start()
                     return True
@@ -71,8 +76,9 @@ class Lease:
                 self._log.debug("lease_contested")
             except AkelbError as error:
                 self._log.warning("lease_not_acquired", error=str(error))
+                self.obstacle, pause = f"the lease cannot be taken: {error}", self._retry_period
             until_vacant = self._vacant_at - time.monotonic()
-            stop.wait(until_vacant if 0 < until_vacant < self._retry_period else self._retry_period)
+            stop.wait(until_vacant if 0 < until_vacant < pause else pause)
         return False
 
     def check(self) -> None:

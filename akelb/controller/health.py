@@ -1,0 +1,89 @@
+"""Whether this replica is alive, and whether it is ready. Neither question sends a request."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from akelb.config import BigIPConfig
+from akelb.controller.controller import Controller
+from akelb.protocols import LoadBalancerReader
+
+SLACK = 120.0  # covers a request to Kubernetes, and planning on a starved CPU
+
+
+class Verdict(NamedTuple):
+    good: bool
+    why: str
+
+
+class Term(NamedTuple):
+    """What a replica has while it leads."""
+
+    controller: Controller
+    device: LoadBalancerReader
+
+
+def patience(config: BigIPConfig) -> float:
+    """While the device hangs, a loop may wait for a request of every other loop to time out."""
+    return SLACK + config.timeout * (config.max_in_flight + 2)
+
+
+class Pulse:
+    """When each busy loop last got somewhere. A loop that rests between two turns is not watched."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._beats: dict[threading.Thread, float] = {}
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        self._beats[threading.current_thread()] = self._clock()
+        try:
+            yield
+        finally:
+            del self._beats[threading.current_thread()]
+
+    def beat(self) -> None:
+        """A request has ended, well or badly. It speaks only for the loop that sent it."""
+        if threading.current_thread() in self._beats:
+            self._beats[threading.current_thread()] = self._clock()
+
+    def silent(self, seconds: float) -> list[str]:
+        since = self._clock() - seconds
+        return sorted(thread.name for thread, at in self._beats.copy().items() if at < since)
+
+
+class Replica:
+    """How far this process has come. `akelb run` keeps it current, and the probes and metrics read it."""
+
+    def __init__(self, config: BigIPConfig, stop: threading.Event, pulse: Pulse) -> None:
+        self._patience = patience(config)
+        self._stop = stop
+        self.pulse = pulse
+        self.obstacle: Callable[[], str | None] = lambda: "starting"  # what keeps it from taking over
+        self.term: Term | None = None
+
+    def alive(self) -> Verdict:
+        if stuck := self.pulse.silent(self._patience):
+            return Verdict(False, f"stuck for over {self._patience:g}s: {', '.join(stuck)}")
+        return Verdict(True, "ok")
+
+    def ready(self) -> Verdict:
+        """Neither a standby nor a device outage may hold up a rolling update or a node's drain."""
+        term = self.term
+        if self._stop.is_set():
+            return Verdict(False, "stopping")
+        if term is None:
+            obstacle = self.obstacle()
+            return Verdict(obstacle is None, obstacle or "standby")
+        controller = term.controller
+        if not controller.cluster_view.whole:
+            kinds = ", ".join(controller.cluster_view.kinds)
+            return Verdict(False, f"waiting for Kubernetes to list each of {kinds}")
+        return Verdict(
+            True, "leading, but the device is unavailable" if controller.syncer.error else "leading"
+        )

@@ -1,0 +1,193 @@
+"""Prometheus metrics. A scrape reads the controller's caches, and sends no request.
+
+No label is called `cluster` or `namespace`, because Prometheus is usually told to add those itself.
+"""
+
+from __future__ import annotations
+
+from collections import Counter as Tally
+from collections.abc import Iterable, Iterator, Mapping
+from importlib.metadata import version
+from ipaddress import ip_address
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Info, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from akelb.config import Config
+from akelb.controller.cluster_view import ClusterView
+from akelb.controller.controller import Controller
+from akelb.controller.health import Replica
+from akelb.controller.objects import published, shown_report
+from akelb.model import Balancer, Member
+from akelb.planning.ownership import sockets
+from akelb.planning.shares import achieved_shares, wanted_shares
+from akelb.protocols import LoadBalancerReader
+
+BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+STATES = ("up", "down", "unknown", "draining", "paused")
+# Each starts at 0, or `increase` would miss its first case.
+OUTCOMES = (
+    *("settled", "committed", "split", "conflict", "outdated"),
+    *("rejected", "unavailable", "accessdenied", "kubernetes", "bug"),
+)
+
+Labels = tuple[str, ...]
+
+
+class Metrics(Collector):
+    def __init__(self, config: Config, replica: Replica) -> None:
+        self._replica = replica
+        self.registry = registry = CollectorRegistry()
+        self._requests = Counter(
+            "akelb_device_requests", "Requests to the device.", ["method", "status"], registry=registry
+        )
+        self._errors = Counter(
+            "akelb_device_request_errors", "Requests with no answer, or with a 5xx.", registry=registry
+        )
+        self._durations = Histogram(
+            "akelb_device_request_duration_seconds",
+            "How long the device took.",
+            ["method"],
+            buckets=BUCKETS,
+            registry=registry,
+        )
+        build = Info("akelb_build", "The version, and this cluster's name.", registry=registry)
+        build.info({"version": version("akelb"), "cluster_name": config.cluster})
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def count_request(self, method: str, status: str, seconds: float) -> None:
+        self._requests.labels(method, status).inc()
+        self._durations.labels(method).observe(seconds)
+        if status == "none" or status.startswith("5"):
+            self._errors.inc()
+
+    def collect(self) -> Iterator[Metric]:
+        """What is not known yet is left out: a standby must not report an empty pool or a dead device."""
+        term = self._replica.term
+        yield _gauge("leader", "Whether this replica leads.", term is not None)
+        if term is None:
+            return
+        controller, device = term
+        yield from _work(controller)
+        if controller.cluster_view.whole:
+            yield _unready(controller.cluster_view)
+        if controller.syncer.error or controller.device_view.loaded:
+            yield _gauge("device_up", "Whether the last poll succeeded.", controller.syncer.error is None)
+        if controller.device_view.loaded:
+            yield from _device(controller, device)
+
+
+def _gauge(name: str, text: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"akelb_{name}", text, value)
+
+
+def _gauges(name: str, text: str, labels: Labels, values: Mapping[Labels, float]) -> Metric:
+    family = GaugeMetricFamily(f"akelb_{name}", text, labels=labels)
+    for key, value in values.items():
+        family.add_metric(key, value)
+    return family
+
+
+def _work(controller: Controller) -> Iterator[Metric]:
+    reconciles = CounterMetricFamily("akelb_reconciles", "Looks at one object.", labels=["outcome"])
+    for outcome, count in (dict.fromkeys(OUTCOMES, 0) | dict(controller.reconciler.outcomes)).items():
+        reconciles.add_metric([outcome], count)
+    yield reconciles
+    yield _gauge("queue_depth", "Objects that wait or are being worked on.", len(controller.queue))
+    yield _gauge("queue_age_seconds", "The longest wait in the queue.", controller.queue.oldest_age())
+
+
+def _unready(view: ClusterView) -> Metric:
+    counts: Tally[Labels] = Tally()
+    for ref in view.refs():
+        if (obj := view.get(ref)) is None:
+            continue
+        report = shown_report(obj)  # an Ingress has no condition
+        if not (report.ready if report else published(obj)):
+            counts[ref.kind, report.reason if report else "Pending"] += 1
+    return _gauges("objects_not_ready", "Services and Ingresses.", ("kind", "reason"), counts)
+
+
+def _device(controller: Controller, device: LoadBalancerReader) -> Iterator[Metric]:
+    upkeep, balancers = controller.syncer.upkeep, controller.device_view.balancers()
+    ours = [each for each in balancers if controller.config.cluster in each.record.entries]
+    dead = {_vip(each): 1 for each in ours if _is_dead(each)}
+    yield _gauge("admitted", "Whether this cluster may join VIPs.", controller.decider.admitted)
+    yield _gauge("device_unsaved", "Whether a reboot would lose changes.", upkeep.unsaved)
+    yield _gauge("device_unsynced", "Whether a failover would lose changes.", upkeep.unsynced)
+    yield _gauge("vips", "VIPs that this cluster is in.", len(ours))
+    yield _gauges("vip_without_healthy_member", "A port has no healthy member.", ("object", "vip"), dead)
+    yield _members(ours)
+    yield from _shares(each for each in ours if not each.record.key.cluster)
+    yield from _pools(controller, device, balancers)
+
+
+def _vip(balancer: Balancer) -> Labels:
+    return str(balancer.record.key), ",".join(balancer.record.addresses)
+
+
+def _is_dead(balancer: Balancer) -> bool:
+    """A member that has not been probed yet gets the benefit of the doubt."""
+    record = balancer.record
+    asked = {socket for entry in record.staying.values() for socket in sockets(record, entry.terms)}
+    return any(
+        not any(member.enabled and member.healthy is not False for member in listener.members.values())
+        for socket, listener in balancer.listeners.items()
+        if socket in asked
+    )
+
+
+def _members(balancers: list[Balancer]) -> Metric:
+    found = Tally(
+        (member.cluster or "", _state(member))
+        for balancer in balancers
+        for listener in balancer.listeners.values()
+        for member in listener.members.values()
+    )
+    clusters = {name for name, _ in found}.union(*(each.record.entries for each in balancers))
+    counts: dict[Labels, float] = {(name, s): found[name, s] for name in sorted(clusters) for s in STATES}
+    return _gauges("members", "Members, once for each port of a VIP.", ("member_cluster", "state"), counts)
+
+
+def _state(member: Member) -> str:
+    if not member.enabled:
+        return "paused" if member.drain_until is None else "draining"
+    return "unknown" if member.healthy is None else "up" if member.healthy else "down"
+
+
+def _shares(balancers: Iterable[Balancer]) -> Iterator[Metric]:
+    """One series for a cluster in a VIP, however many ports it has: that of the port furthest off."""
+    wanted: dict[Labels, float] = {}
+    achieved: dict[Labels, float] = {}
+    for balancer in balancers:
+        record = balancer.record
+        live = [each for socket, each in balancer.listeners.items() if socket.address in record.addresses]
+        shares = [(wanted_shares(record, listener), achieved_shares(listener)) for listener in live]
+        for cluster in record.entries if shares else ():
+            pairs = [(want.get(cluster, 0) / 100, got.get(cluster, 0) / 100) for want, got in shares]
+            key = (*_vip(balancer), cluster)
+            wanted[key], achieved[key] = max(pairs, key=lambda pair: abs(pair[0] - pair[1]))
+    labels = ("object", "vip", "member_cluster")
+    yield _gauges("share_wanted_ratio", "The part of new connections that it should get.", labels, wanted)
+    yield _gauges("share_achieved_ratio", "The part that it gets, by the monitors.", labels, achieved)
+
+
+def _pools(controller: Controller, device: LoadBalancerReader, balancers: list[Balancer]) -> Iterator[Metric]:
+    config, view = controller.config, controller.cluster_view
+    taken = {*device.claims(), *config.address_names}
+    taken.update(address for each in balancers for address in each.record.all_addresses)
+    taken.update(
+        filter(view.is_published, (each for ref in view.refs() for each in published(view.get(ref))))
+    )
+    points = [(ip.version, int(ip)) for ip in map(ip_address, taken)]
+    sizes: Tally[Labels] = Tally()
+    free: Tally[Labels] = Tally()
+    for name, pool in config.address_pools.items():
+        for span in pool.ranges:
+            key = (name, f"IPv{span.family}")
+            sizes[key] += span.size
+            free[key] += span.size - sum(f == span.family and span.first <= n <= span.last for f, n in points)
+    yield _gauges("pool_addresses", "The size of an address pool.", ("pool", "family"), sizes)
+    yield _gauges("pool_free_addresses", "Addresses that a new VIP could get.", ("pool", "family"), free)
