@@ -9,7 +9,7 @@ import structlog
 from akelb.config import BigIPConfig
 from akelb.errors import AccessDenied, Conflict, Unavailable
 from akelb_drivers.bigip.connection import Environment, Json, Transport
-from akelb_drivers.bigip.unit import Command, Unit
+from akelb_drivers.bigip.unit import ATTEMPTS, Command, Unit
 
 log = structlog.get_logger()
 
@@ -21,8 +21,8 @@ def status_of(reply: Json) -> str:
     return ""
 
 
-def is_active(unit: Unit) -> bool:
-    reply = unit.get("cm/failover-status")
+def is_active(unit: Unit, attempts: int = ATTEMPTS) -> bool:
+    reply = unit.get("cm/failover-status", attempts=attempts)
     details = json.dumps(reply)
     # Both units of an active-active pair say ACTIVE. Every controller must pick the same one.
     has_first_group = "active for " not in details or 'active for /Common/traffic-group-1"' in details
@@ -35,27 +35,33 @@ class Pair:
     def __init__(self, config: BigIPConfig, env: Environment) -> None:
         self._transport = Transport(config, env)
         self.units = [Unit(url, config, self._transport, env) for url in config.urls]
-        self._active: Unit | None = None
+        self.last_active: Unit | None = None
         self._standalone: bool | None = None if len(self.units) == 1 else False
         self.changed = False  # set by a write, and cleared by whoever saves it
 
     @property
     def active(self) -> Unit:
         """As last seen."""
-        return self._active or self.elect()
+        return self.last_active or self.elect()
 
     def elect(self) -> Unit:
         """Asks which unit is active now. A standalone device is asked once."""
         if self.standalone:
-            self._active = self.units[0]
-            return self._active
+            self.last_active = self.units[0]
+            return self.last_active
+        try:
+            return self._find_active(1)  # a dead unit costs one timeout before its peer is asked
+        except Unavailable:
+            return self._find_active(ATTEMPTS - 1)
+
+    def _find_active(self, attempts: int) -> Unit:
         failures: list[Unavailable] = []
-        for unit in sorted(self.units, key=lambda unit: unit is not self._active):
+        for unit in sorted(self.units, key=lambda unit: unit is not self.last_active):
             try:
-                if is_active(unit):
-                    if unit is not self._active:
+                if is_active(unit, attempts):
+                    if unit is not self.last_active:
                         log.info("active_unit", url=unit.url)
-                    self._active = unit
+                    self.last_active = unit
                     return unit
                 hint = ": list both units in bigip.urls" if len(self.units) == 1 else ""
                 failures.append(Unavailable(f"{unit.url} is not the active unit{hint}"))
@@ -69,14 +75,21 @@ class Pair:
         if self.elect() is not unit:
             raise Conflict(f"{unit.url} is no longer the active unit")
 
+    def confirm_landed(self, unit: Unit) -> None:
+        """To be called after it. Whether a write reached the peer before a failover is unknown."""
+        if self.elect() is not unit:
+            raise Unavailable(f"{unit.url} became the standby during a write")
+
     def write(self, command: Command) -> Json:
         """One write outside a transaction."""
         unit = self.active
         self.confirm(unit)
         try:
-            return unit.write(command)
+            reply = unit.write(command)
         finally:
             self.changed = True
+        self.confirm_landed(unit)
+        return reply
 
     def close(self) -> None:
         for unit in self.units:

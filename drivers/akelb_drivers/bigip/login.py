@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import math
 import re
 import threading
+from typing import NamedTuple
 
 import structlog
 
@@ -21,7 +23,18 @@ TOKEN_HEADER = "X-F5-Auth-Token"
 USUAL_LIFE, TOKEN_LIVES = 1200, range(1, 36_001)  # seconds
 RENEW_AT = 0.8  # of a token's life
 BASIC_SPELL = 300.0  # how long to do without a token while the account has too many
-WRONG_PASSWORD_PAUSE = 3600.0  # devices lock an account after a few failures
+
+# Seconds between tries of a refused password; the last repeats. Devices lock an account after a few
+# failures, but refuse a good password in the same words while their LDAP or RADIUS server is away.
+PAUSES_IF_IT_HAS_WORKED = (60.0, 300.0, 1800.0, 21_600.0)
+PAUSES_OTHERWISE = (120.0, math.inf)
+
+
+class Denial(NamedTuple):
+    password: str
+    tries: int
+    until: float
+    why: str
 
 
 def is_stray(reply: Reply) -> bool:
@@ -37,27 +50,35 @@ class Login:
         self._clock = env.clock
         self._lock = threading.Lock()
         self._headers: Headers = {}
-        self._good_until = 0.0
-        self._refused: tuple[str, float, str] | None = None  # the password, until when, and why
+        self._renew_at = self._expires_at = 0.0
+        self._accepted = ""  # the password that last worked
+        self._denial: Denial | None = None
 
     def headers(self) -> Headers:
         with self._lock:
-            if self._clock() >= self._good_until:
-                old, (self._headers, life) = self._headers, self._log_in()
-                self._good_until = self._clock() + life
-                self._revoke(old)
+            if self._clock() >= self._renew_at:
+                try:
+                    self._renew()
+                except AccessDenied:
+                    if not self._headers or self._clock() >= self._expires_at:
+                        raise
             return self._headers
 
     def refused(self, headers: Headers) -> None:
         """The device no longer takes these. Another thread may have replaced them already."""
         with self._lock:
             if headers is self._headers:
-                self._headers, self._good_until = {}, 0.0
+                self._headers, self._renew_at = {}, 0.0
 
     def log_out(self) -> None:
         with self._lock:
-            old, self._headers, self._good_until = self._headers, {}, 0.0
+            old, self._headers, self._renew_at = self._headers, {}, 0.0
             self._revoke(old)
+
+    def _renew(self) -> None:
+        old, (self._headers, life) = self._headers, self._log_in()
+        self._renew_at, self._expires_at = self._clock() + life * RENEW_AT, self._clock() + life
+        self._revoke(old)
 
     def _log_in(self) -> tuple[Headers, float]:
         config = self._config
@@ -65,32 +86,44 @@ class Login:
             password = config.read_password()
         except ConfigError as error:
             raise AccessDenied(str(error)) from None
-        if self._refused and self._refused[0] == password and self._clock() < self._refused[1]:
-            raise AccessDenied(self._refused[2])
+        if self._denial and self._denial.password == password and self._clock() < self._denial.until:
+            raise AccessDenied(self._denial.why)
         body = {"username": config.username, "password": password, "loginProviderName": config.login_provider}
         reply = self._transport.send(self._url, "POST", "/mgmt/shared/authn/login", body)
 
         if "maximum active login tokens" in reply.message:
             # Killed processes leave their tokens behind. Basic authentication needs none.
             log.warning("token_cap_reached", url=self._url, username=config.username)
+            self._accepted, self._denial = password, None
             secret = base64.b64encode(f"{config.username}:{password}".encode()).decode()
             return {"Authorization": f"Basic {secret}"}, BASIC_SPELL
         message = reply.without(password).message
         if reply.status == 401 and not is_stray(reply):
-            why = (
-                f"{self._url} refused the login of {config.username!r} ({message.rstrip('.')}): "
-                "check bigip.username, bigip.password_file and bigip.login_provider"
-            )
-            self._refused = (password, self._clock() + WRONG_PASSWORD_PAUSE, why)
-            raise AccessDenied(why)
+            self._denial = self._deny(password, message)
+            raise AccessDenied(self._denial.why)
         if reply.status != 200:
             raise Unavailable(f"{self._url} answered the login with {reply.status}: {message}")
         match reply.body:
             case {"token": {"token": str(token), **rest}} if re.fullmatch(r"[\w-]+", token, re.ASCII):
                 told = rest.get("timeout")
                 life = told if isinstance(told, int) and told in TOKEN_LIVES else USUAL_LIFE
-                return {TOKEN_HEADER: token}, life * RENEW_AT
+                self._accepted, self._denial = password, None
+                return {TOKEN_HEADER: token}, life
         raise Unavailable(f"{self._url} answered the login without a token: is it a BIG-IP?")
+
+    def _deny(self, password: str, message: str) -> Denial:
+        tries = self._denial.tries if self._denial and self._denial.password == password else 0
+        pauses = PAUSES_IF_IT_HAS_WORKED if password == self._accepted else PAUSES_OTHERWISE
+        pause = pauses[min(tries, len(pauses) - 1)]
+        why = (
+            f"{self._url} refused the login of {self._config.username!r} ({message.rstrip('.')}): "
+            "check bigip.username, bigip.password_file and bigip.login_provider"
+        )
+        if pause == math.inf:
+            why += "; to spare the account, this password is not tried again until a restart"
+        elif self._headers:  # nothing fails yet, so nothing else would tell
+            log.warning("token_not_renewed", error=why)
+        return Denial(password, tries + 1, self._clock() + pause, why)
 
     def _revoke(self, headers: Headers) -> None:
         if token := headers.get(TOKEN_HEADER):

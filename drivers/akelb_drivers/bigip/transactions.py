@@ -33,6 +33,7 @@ def transact(
         state = unit.write(Command("PATCH", path, {"state": "VALIDATING"}))
         for _ in range(POLLS):
             if state.get("state") == "COMPLETED":
+                pair.confirm_landed(unit)
                 return
             if state.get("state") == "FAILED":
                 raise Refusal(400, one_line(state.get("failureReason") or "the transaction failed"))

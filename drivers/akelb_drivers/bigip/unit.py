@@ -36,16 +36,18 @@ class Unit:
         self._transport = transport
         self._env = env
 
-    def find(self, path: str, query: Mapping[str, object] | None = None) -> Json | None:
+    def find(
+        self, path: str, query: Mapping[str, object] | None = None, attempts: int = ATTEMPTS
+    ) -> Json | None:
         """None where the device says that it has no such object, which is not yet proof."""
-        found = self._read(path, query)
+        found = self._read(path, query, attempts)
         if found is not None:
             self._refuse(path, flaw(found, IDENTITY if "~" in path else ()))
         return found
 
-    def get(self, path: str, query: Mapping[str, object] | None = None) -> Json:
+    def get(self, path: str, query: Mapping[str, object] | None = None, attempts: int = ATTEMPTS) -> Json:
         """For what every device has."""
-        found = self.find(path, query)
+        found = self.find(path, query, attempts)
         if found is None:
             raise self._lacks(path)
         return found
@@ -116,13 +118,13 @@ class Unit:
     def _lacks(self, path: str) -> Unavailable:
         return Unavailable(f"{self.url} says that it has no {path}: it may be restarting")
 
-    def _read(self, path: str, query: Mapping[str, object] | None) -> Json | None:
+    def _read(self, path: str, query: Mapping[str, object] | None, attempts: int = ATTEMPTS) -> Json | None:
         target = f"{path}?{urlencode(query, safe='$,')}" if query else path
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(
                 lambda error: isinstance(error, Unavailable) and not isinstance(error, AccessDenied)
             ),
-            stop=tenacity.stop_after_attempt(ATTEMPTS),
+            stop=tenacity.stop_after_attempt(attempts),
             wait=lambda state: self._env.rng.uniform(0.05, 0.2) * 2**state.attempt_number,
             sleep=self._env.sleep,
             reraise=True,

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import structlog
 
 from akelb.config import BigIPConfig
-from akelb.errors import AccessDenied, Rejected
+from akelb.errors import AccessDenied, Rejected, Unavailable
 from akelb.protocols import Upkeep
 from akelb_drivers.bigip.connection import Environment
 from akelb_drivers.bigip.failover import Pair, status_of
-from akelb_drivers.bigip.unit import Command
+from akelb_drivers.bigip.unit import Command, Unit
 
 log = structlog.get_logger()
 
 REFUSED_PAUSE = 3600.0  # a role that may not do it now is unlikely to be allowed soon
+RETRY_PAUSE = 60.0
 IN_STEP = ("In Sync", "Standalone")
 
 
@@ -25,41 +24,70 @@ class Keeper:
         self._config = config
         self._clock = env.clock
         self._due: dict[str, float] = {}  # by chore
+        self._told: dict[str, str] = {}  # the failure last logged, by chore
+        self._unit: Unit | None = None
         self._in_step = True
+        self._synced_at: float | None = None  # of a sync that the device has not shown to be done
 
     def maintain(self, flush: bool) -> Upkeep:
-        config = self._config
-        if self._pair.changed:
-            self._pair.changed = False
-            self._in_step = self._pair.standalone
-            self._due.setdefault("save", self._clock() + config.save_interval)
-            if config.sync_group:
-                self._due.setdefault("sync", self._clock())
-        self._run("sync", self._sync, flush)
-        if config.save_interval:
-            self._run("save", self._save, flush)
+        self._note_changes()
+        arguments = f"config-sync to-group {self._config.sync_group}"
+        if self._run("sync", Command("POST", "cm", {"command": "run", "utilCmdArgs": arguments}), flush):
+            self._synced_at = self._clock()
+        self._run("save", Command("POST", "sys/config", {"command": "save"}), flush)
         if not self._in_step:
-            self._in_step = status_of(self._pair.active.get("cm/sync-status")) in IN_STEP
+            self._check_sync()
         return Upkeep(unsaved="save" in self._due, unsynced=not self._in_step)
 
-    def _run(self, chore: str, action: Callable[[], None], flush: bool) -> None:
+    def _note_changes(self) -> None:
+        pair, config = self._pair, self._config
+        if changed := pair.changed:
+            pair.changed = False
+        unit = pair.last_active
+        # An automatic sync does not save on the peer, so a unit that takes over may hold unsaved objects.
+        took_over = self._unit is not None and unit is not self._unit
+        if config.save_interval and (changed or took_over):
+            self._due.setdefault("save", self._clock() + config.save_interval)
+        if config.sync_group and changed:
+            self._due.setdefault("sync", self._clock())
+        if changed or unit is not self._unit:
+            self._in_step = pair.standalone
+        self._unit = unit
+
+    def _run(self, chore: str, command: Command, flush: bool) -> bool:
+        """True if it was done now. A chore that fails must not pass for an outage, which stops all work."""
         if chore not in self._due or (self._clock() < self._due[chore] and not flush):
-            return
+            return False
+        unit = self._pair.elect()
+        unit.login.headers()  # a refused login says nothing of the role
         try:
-            action()
-            del self._due[chore]
-        except (AccessDenied, Rejected) as error:
-            self._due[chore] = self._clock() + REFUSED_PAUSE
+            unit.write(command)
+        except AccessDenied as error:
             mend = f"a Manager may not {chore} the configuration: have an Administrator's job do it"
-            log.warning(
-                f"{chore}_refused",
-                error=str(error),
-                **{"mend": mend} if isinstance(error, AccessDenied) else {},
-            )
+            self._postpone(chore, REFUSED_PAUSE, "refused", error=str(error), mend=mend)
+        except Rejected as error:
+            self._postpone(chore, RETRY_PAUSE, "refused", error=str(error))
+        except Unavailable as error:
+            if flush:
+                raise
+            self._postpone(chore, RETRY_PAUSE, "failed", error=str(error))
+        else:
+            del self._due[chore]
+            self._told.pop(chore, None)
+            return True
+        return False
 
-    def _save(self) -> None:
-        self._pair.elect().write(Command("POST", "sys/config", {"command": "save"}))
+    def _postpone(self, chore: str, pause: float, outcome: str, **fields: str) -> None:
+        self._due[chore] = self._clock() + pause
+        if self._told.get(chore) != fields["error"]:
+            self._told[chore] = fields["error"]
+            log.warning(f"{chore}_{outcome}", **fields)
 
-    def _sync(self) -> None:
-        arguments = f"config-sync to-group {self._config.sync_group}"
-        self._pair.elect().write(Command("POST", "cm", {"command": "run", "utilCmdArgs": arguments}))
+    def _check_sync(self) -> None:
+        """The device accepts a sync that it cannot deliver, so that is repeated once the peer is back."""
+        status = status_of(self._pair.active.get("cm/sync-status"))
+        self._in_step = status in IN_STEP
+        if self._in_step:
+            self._synced_at = None
+        elif self._synced_at and self._clock() >= self._synced_at + RETRY_PAUSE and status != "Disconnected":
+            self._due.setdefault("sync", self._clock())

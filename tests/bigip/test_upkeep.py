@@ -1,0 +1,153 @@
+"""An HA pair, saving and syncing, with the driver alone."""
+
+import pytest
+from structlog.testing import capture_logs
+
+from akelb.errors import Conflict, Unavailable
+from akelb.protocols import Upkeep
+from akelb_drivers.bigip import BigIP, Environment
+from akelb_mocks.bigip import HaPair
+
+from .conftest import creation
+
+URLS = ["https://bigip1.test", "https://bigip2.test"]
+
+
+@pytest.fixture
+def pair(bench):
+    return HaPair(clock=bench.clock)
+
+
+def connect(bench, pair, **keys):
+    env = Environment(pair.session(), bench.clock, bench.clock.advance, bench.rng)
+    driver = BigIP(bench.config(**{"urls": URLS, **keys}), env)
+    driver.versions()
+    return driver
+
+
+def posts(device, path):
+    return sum(request.method == "POST" and request.path == f"/mgmt/tm/{path}" for request in device.requests)
+
+
+def tend(bench, driver, seconds):
+    for _ in range(seconds // 10):
+        bench.clock.advance(10)
+        upkeep = driver.maintain()
+    return upkeep
+
+
+def test_only_the_active_unit_is_written_to(bench, pair):
+    pair.failover()
+    driver = connect(bench, pair, sync_group="failover")
+    driver.apply([creation()])
+    assert driver.maintain(flush=True) == Upkeep(False, False)
+    assert not [request for request in pair.standby.requests if request.is_write]
+    assert len(pair.standby.items("ltm/virtual")) == 1
+
+
+def test_a_lone_standby_is_not_written_to(bench, pair):
+    with pytest.raises(Unavailable, match="list both units"):
+        connect(bench, pair, urls=URLS[1:])
+
+
+@pytest.mark.parametrize(("at", "error", "landed"), [("/virtual", Conflict, 0), ("commit", Unavailable, 1)])
+def test_a_failover_during_a_transaction_is_never_a_success(bench, pair, at, error, landed):
+    driver, old = connect(bench, pair), pair.active
+
+    def swap(request):
+        if request.is_commit if at == "commit" else request.is_write and request.path.endswith(at):
+            pair.failover()
+
+    old.before_request.append(swap)
+    with pytest.raises(error, match=r"bigip1\.test"):
+        driver.apply([creation()])
+    assert len(old.items("ltm/virtual")) == landed
+    assert driver.versions().unit == URLS[1]
+
+
+def test_a_dead_unit_costs_one_timeout(bench, pair):
+    driver, old = connect(bench, pair), pair.active
+    old.faults.add("timeout", times=None)
+    old.requests.clear()
+    pair.failover()
+    assert driver.versions().unit == URLS[1]
+    driver.apply([creation()])
+    assert len(old.requests) == 1
+
+
+def test_one_lost_reply_from_the_active_unit_is_no_outage(bench, pair):
+    driver = connect(bench, pair)
+    pair.active.faults.add("drop")
+    assert driver.versions().unit == URLS[0]
+
+
+def test_a_sync_that_the_peer_missed_is_repeated_when_it_is_back(bench, pair):
+    driver = connect(bench, pair, sync_group="failover")
+    pair.connected = False
+    driver.apply([creation()])
+    assert tend(bench, driver, 300).unsynced
+    pair.connected = True
+    assert not tend(bench, driver, 300).unsynced
+    assert (pair.status, posts(pair.active, "cm")) == ("In Sync", 2)
+
+
+def test_without_a_sync_group_it_only_reports_even_after_a_restart(bench, pair):
+    connect(bench, pair).apply([creation()])
+    driver = connect(bench, pair)
+    assert tend(bench, driver, 100).unsynced
+    assert posts(pair.active, "cm") == 0
+    pair.sync()
+    assert not driver.maintain().unsynced
+
+
+def test_a_unit_that_takes_over_is_saved(bench, pair):
+    pair.auto_sync = True
+    driver = connect(bench, pair)
+    driver.apply([creation()])
+    tend(bench, driver, 60)
+    pair.failover()
+    driver.versions()
+    tend(bench, driver, 60)
+    assert [unit.unsaved for unit in pair.units] == [False, False]
+
+
+def test_saves_are_batched_and_stop_when_idle(bench):
+    driver = bench.driver()
+    for n in range(3):
+        driver.apply([creation(f"web-{n}", f"203.0.113.{n + 1}")])
+        assert tend(bench, driver, 10).unsaved
+    assert not tend(bench, driver, 10).unsaved
+    assert not bench.device.unsaved
+    tend(bench, driver, 7200)
+    driver.maintain(flush=True)
+    assert posts(bench.device, "sys/config") == 1
+
+
+def test_with_saving_off_nothing_is_saved_or_owed(bench):
+    driver = bench.driver(save_interval="0s")
+    driver.apply([creation()])
+    assert not driver.maintain(flush=True).unsaved
+    assert bench.device.unsaved
+
+
+def test_a_failing_save_is_no_outage_and_is_tried_again(bench):
+    driver = bench.driver()
+    driver.apply([creation()])
+    bench.device.faults.add("mcpd-lost", times=2, path="sys/config")
+    with capture_logs() as logs:
+        assert tend(bench, driver, 100).unsaved
+    assert [line["event"] for line in logs if line["log_level"] == "warning"] == ["save_failed"]
+    assert not tend(bench, driver, 60).unsaved
+    assert not bench.device.unsaved
+
+
+def test_a_manager_hears_once_what_it_may_not_do(bench, pair):
+    pair.active.add_user("akelb", pair.active.password, "Manager", "akelb")
+    driver = connect(bench, pair, username="akelb", sync_group="failover")
+    with capture_logs() as logs:
+        for n in range(3):
+            driver.apply([creation(f"web-{n}", f"203.0.113.{n + 1}")])
+            assert tend(bench, driver, 3700) == Upkeep(True, True)
+    warnings = [line for line in logs if line["log_level"] == "warning"]
+    assert [line["event"] for line in warnings] == ["sync_refused", "save_refused"]
+    assert all("a Manager may not" in line["mend"] for line in warnings)
