@@ -1,0 +1,10 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "akelb.metadata" . | nindent 2 }}
+data:
+  akelb.yaml: |
+    {{- include "akelb.config" . | nindent 4 }}
+  {{- with .Values.bigip.ca }}
+  ca.pem: {{ toJson . }}
+  {{- end }}

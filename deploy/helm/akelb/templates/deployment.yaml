@@ -1,0 +1,126 @@
+{{- $name := include "akelb.name" . -}}
+{{- $election := include "akelb.election" . | fromYaml -}}
+{{- if and (not $election.enabled) (gt (int .Values.replicas) 1) -}}
+  {{- fail "without config.leader_election every replica would write: set replicas to 1" -}}
+{{- end -}}
+{{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) -}}
+{{- if regexMatch ":[^/]*$" .Values.image.repository -}}
+  {{- fail "image.repository ends in a tag: put that in image.tag" -}}
+{{- else if .Values.image.digest -}}
+  {{- $image = printf "%s@%s" .Values.image.repository .Values.image.digest -}}
+{{- end -}}
+{{- $checksum := print (include "akelb.config" .) .Values.bigip.ca | sha256sum -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "akelb.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ int .Values.replicas }}
+  strategy:
+    {{- if $election.enabled }}
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- else }}
+    # Nothing else keeps the old pod and the new from both writing.
+    type: Recreate
+    {{- end }}
+  selector:
+    matchLabels:
+      {{- include "akelb.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "akelb.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      annotations:
+        {{- merge (dict "checksum/config" $checksum) (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ $name | quote }}
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 60 # for a write under way, and the last save
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        # Zones are only preferred: a node without the label must stay usable.
+        {{- range $key, $otherwise := dict "topology.kubernetes.io/zone" "ScheduleAnyway" "kubernetes.io/hostname" "DoNotSchedule" }}
+        - topologyKey: {{ $key }}
+          whenUnsatisfiable: {{ $otherwise }}
+          maxSkew: 1
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "akelb.selector" $ | nindent 14 }}
+        {{- end }}
+      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $key }}
+      {{ $key }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: akelb
+          image: {{ toJson $image }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [run]
+          env:
+            # Not an argument, so that `kubectl exec ... akelb status` finds it too.
+            - {name: AKELB_CONFIG, value: /etc/akelb/config/akelb.yaml}
+          ports:
+            - name: http
+              containerPort: {{ splitList ":" .Values.config.listen | last | int }}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 90
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{ toJson (.Values.resources | default dict) }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          # Whole directories: the kubelet never updates a file mounted with subPath.
+          volumeMounts:
+            - {name: config, mountPath: /etc/akelb/config, readOnly: true}
+            - {name: bigip, mountPath: /etc/akelb/bigip, readOnly: true}
+            {{- if .Values.heat.secret }}
+            - {name: openstack, mountPath: /etc/akelb/openstack, readOnly: true}
+            {{- end }}
+            {{- if .Values.heat.configMap }}
+            - {name: heat, mountPath: /etc/akelb/heat, readOnly: true}
+            {{- end }}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: config
+          configMap:
+            name: {{ $name | quote }}
+        - name: bigip
+          secret:
+            secretName: {{ .Values.bigip.passwordSecret.name | quote }}
+            defaultMode: 288 # 0440
+            items:
+              - key: {{ .Values.bigip.passwordSecret.key | quote }}
+                path: password
+        {{- with .Values.heat.secret }}
+        - name: openstack
+          secret:
+            secretName: {{ quote . }}
+            defaultMode: 288
+        {{- end }}
+        {{- with .Values.heat.configMap }}
+        - name: heat
+          configMap:
+            name: {{ quote . }}
+        {{- end }}
+        - name: tmp
+          emptyDir: {sizeLimit: 16Mi}

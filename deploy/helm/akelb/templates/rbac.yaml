@@ -1,0 +1,91 @@
+{{- $name := include "akelb.name" . -}}
+{{- $global := printf "%s:%s" .Release.Namespace $name -}}
+{{- $election := include "akelb.election" . | fromYaml -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "akelb.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $global | quote }}
+  labels:
+    {{- include "akelb.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [services, nodes]
+    verbs: [get, list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch]
+  # The finalizer, and the VIP.
+  - apiGroups: [""]
+    resources: [services, services/status]
+    verbs: [patch]
+  # Its UID tells this cluster from another of the same name.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  {{- if .Values.config.ingress_classes }}
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses, ingressclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses, ingresses/status]
+    verbs: [patch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $global | quote }}
+  labels:
+    {{- include "akelb.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $global | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ $name | quote }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- if $election.enabled }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $global | quote }}
+  namespace: {{ $election.namespace | quote }}
+  labels:
+    {{- include "akelb.labels" . | nindent 4 }}
+rules:
+  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $election.name | quote }}]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $global | quote }}
+  namespace: {{ $election.namespace | quote }}
+  labels:
+    {{- include "akelb.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ $global | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ $name | quote }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
