@@ -9,6 +9,7 @@ from akelb_drivers.bigip import BigIP, Environment
 from akelb_mocks.bigip import HaPair
 
 from .conftest import creation
+from .test_passwords import denied_seconds, ldap_down
 
 URLS = ["https://bigip1.test", "https://bigip2.test"]
 
@@ -79,6 +80,15 @@ def test_one_lost_reply_from_the_active_unit_is_no_outage(bench, pair):
     driver = connect(bench, pair)
     pair.active.faults.add("drop")
     assert driver.versions().unit == URLS[0]
+
+
+def test_an_outage_of_remote_authentication_does_not_bar_the_standby(bench, pair):
+    driver = connect(bench, pair)
+    with ldap_down(pair.active), ldap_down(pair.standby):
+        assert denied_seconds(bench, driver, 3600, step=60)
+    denied_seconds(bench, driver, 6 * 3600, step=600)
+    pair.failover()
+    assert driver.versions().unit == URLS[1]
 
 
 def test_a_sync_that_the_peer_missed_is_repeated_when_it_is_back(bench, pair):

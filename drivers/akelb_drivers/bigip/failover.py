@@ -9,6 +9,7 @@ import structlog
 from akelb.config import BigIPConfig
 from akelb.errors import AccessDenied, Conflict, Unavailable
 from akelb_drivers.bigip.connection import Environment, Json, Transport
+from akelb_drivers.bigip.login import Accepted
 from akelb_drivers.bigip.unit import ATTEMPTS, Command, Unit
 
 log = structlog.get_logger()
@@ -34,7 +35,8 @@ class Pair:
 
     def __init__(self, config: BigIPConfig, env: Environment) -> None:
         self._transport = Transport(config, env)
-        self.units = [Unit(url, config, self._transport, env) for url in config.urls]
+        accepted: Accepted = {}
+        self.units = [Unit(url, config, self._transport, env, accepted) for url in config.urls]
         self.last_active: Unit | None = None
         self._standalone: bool | None = None if len(self.units) == 1 else False
         self.changed = False  # set by a write, and cleared by whoever saves it

@@ -30,9 +30,14 @@ PAUSES_IF_IT_HAS_WORKED = (60.0, 300.0, 1800.0, 21_600.0)
 PAUSES_OTHERWISE = (120.0, math.inf)
 
 
+Accepted = dict[str, float]
+"""When each password last worked, on either unit of a pair."""
+
+
 class Denial(NamedTuple):
     password: str
     tries: int
+    at: float
     until: float
     why: str
 
@@ -43,7 +48,9 @@ def is_stray(reply: Reply) -> bool:
 
 
 class Login:
-    def __init__(self, url: str, config: BigIPConfig, transport: Transport, env: Environment) -> None:
+    def __init__(
+        self, url: str, config: BigIPConfig, transport: Transport, env: Environment, accepted: Accepted
+    ) -> None:
         self._url = url
         self._config = config
         self._transport = transport
@@ -51,7 +58,7 @@ class Login:
         self._lock = threading.Lock()
         self._headers: Headers = {}
         self._renew_at = self._expires_at = 0.0
-        self._accepted = ""  # the password that last worked
+        self._accepted = accepted
         self._denial: Denial | None = None
 
     def headers(self) -> Headers:
@@ -86,15 +93,17 @@ class Login:
             password = config.read_password()
         except ConfigError as error:
             raise AccessDenied(str(error)) from None
-        if self._denial and self._denial.password == password and self._clock() < self._denial.until:
-            raise AccessDenied(self._denial.why)
+        if (denial := self._denial) and denial.password == password:
+            peer_took_it_since = self._accepted.get(password, -math.inf) > denial.at
+            if self._clock() < denial.until and not peer_took_it_since:
+                raise AccessDenied(denial.why)
         body = {"username": config.username, "password": password, "loginProviderName": config.login_provider}
         reply = self._transport.send(self._url, "POST", "/mgmt/shared/authn/login", body)
 
         if "maximum active login tokens" in reply.message:
             # Killed processes leave their tokens behind. Basic authentication needs none.
             log.warning("token_cap_reached", url=self._url, username=config.username)
-            self._accepted, self._denial = password, None
+            self._accepted[password], self._denial = self._clock(), None
             secret = base64.b64encode(f"{config.username}:{password}".encode()).decode()
             return {"Authorization": f"Basic {secret}"}, BASIC_SPELL
         message = reply.without(password).message
@@ -107,13 +116,13 @@ class Login:
             case {"token": {"token": str(token), **rest}} if re.fullmatch(r"[\w-]+", token, re.ASCII):
                 told = rest.get("timeout")
                 life = told if isinstance(told, int) and told in TOKEN_LIVES else USUAL_LIFE
-                self._accepted, self._denial = password, None
+                self._accepted[password], self._denial = self._clock(), None
                 return {TOKEN_HEADER: token}, life
         raise Unavailable(f"{self._url} answered the login without a token: is it a BIG-IP?")
 
     def _deny(self, password: str, message: str) -> Denial:
         tries = self._denial.tries if self._denial and self._denial.password == password else 0
-        pauses = PAUSES_IF_IT_HAS_WORKED if password == self._accepted else PAUSES_OTHERWISE
+        pauses = PAUSES_IF_IT_HAS_WORKED if password in self._accepted else PAUSES_OTHERWISE
         pause = pauses[min(tries, len(pauses) - 1)]
         why = (
             f"{self._url} refused the login of {self._config.username!r} ({message.rstrip('.')}): "
@@ -123,7 +132,7 @@ class Login:
             why += "; to spare the account, this password is not tried again until a restart"
         elif self._headers:  # nothing fails yet, so nothing else would tell
             log.warning("token_not_renewed", error=why)
-        return Denial(password, tries + 1, self._clock() + pause, why)
+        return Denial(password, tries + 1, self._clock(), self._clock() + pause, why)
 
     def _revoke(self, headers: Headers) -> None:
         if token := headers.get(TOKEN_HEADER):

@@ -12,7 +12,7 @@ import tenacity
 from akelb.config import BigIPConfig
 from akelb.errors import AccessDenied, Unavailable
 from akelb_drivers.bigip.connection import Environment, Json, Refusal, Reply, Transport, interpret
-from akelb_drivers.bigip.login import Login, is_stray
+from akelb_drivers.bigip.login import Accepted, Login, is_stray
 from akelb_drivers.bigip.shapes import flaw, listing_flaw
 
 log = structlog.get_logger()
@@ -30,9 +30,16 @@ class Command(NamedTuple):
 
 
 class Unit:
-    def __init__(self, url: str, config: BigIPConfig, transport: Transport, env: Environment) -> None:
+    def __init__(
+        self,
+        url: str,
+        config: BigIPConfig,
+        transport: Transport,
+        env: Environment,
+        accepted: Accepted | None = None,
+    ) -> None:
         self.url = url
-        self.login = Login(url, config, transport, env)
+        self.login = Login(url, config, transport, env, {} if accepted is None else accepted)
         self._transport = transport
         self._env = env
 

@@ -100,6 +100,8 @@ def _node(draft: Draft) -> None:
 
 def _virtual_address(draft: Draft) -> None:
     draft.props.setdefault("mask", host_mask(_own_address(draft)))
+    if draft.props.get("trafficGroup") == "default":
+        draft.props["trafficGroup"] = "/Common/traffic-group-1"  # what every partition here passes on
     draft.link("trafficGroup", kinds.TRAFFIC_GROUP)
 
 
