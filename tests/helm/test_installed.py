@@ -206,6 +206,11 @@ def test_two_releases_share_vips_with_only_the_charts_rights_and_configuration(
         assert not re.search(r"answered 40[13]|forbidden", line, flags=re.I)
         assert json.loads(line)["level"] in ("debug", "info"), line
 
+    alone = {"replicas": 1, "config": {"leader_election": {"enabled": False}}}
+    helm.run("upgrade", "akelb", CHART, "--reuse-values", values=[alone], server=b)
+    assert b.get("Deployment", NAMESPACE, "akelb")["spec"]["strategy"] == {"type": "Recreate"}
+    assert {kind for kind, _ in installed(b)} == set(KINDS) - {"Role", "RoleBinding"}
+
     for server in clusters:
         helm.run("uninstall", "akelb", server=server)
         assert installed(server) == set()
