@@ -1,0 +1,116 @@
+# Prometheus alert rules for akelb. They expect one `job` for each cluster's replicas: see docs/monitoring.md.
+groups:
+- name: akelb
+  rules:
+  - alert: AkelbAbsent
+    expr: absent(akelb_leader)
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: Prometheus scrapes no replica of akelb
+      description: Check the pods, `listen` and the scrape configuration. VIPs serve on, but follow no change.
+  - alert: AkelbNoLeader
+    expr: max by (job) (akelb_leader) == 0
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: No replica of akelb leads
+      description: Read `/readyz` of each replica. VIPs serve on, but follow no change.
+  - alert: AkelbDeviceDown
+    expr: akelb_device_up == 0
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: akelb cannot use the BIG-IP
+      description: The log's `device_unavailable` line has the cause.
+  - alert: AkelbVipDown
+    expr: akelb_vip_without_healthy_member == 1
+    for: 3m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $labels.object }} has no healthy member on a port of {{ $labels.vip }}'
+      description: Run `akelb status --problems`.
+  - alert: AkelbNotAdmitted
+    expr: akelb_admitted == 0
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: This cluster is evicted, or another cluster has its name
+      description: Run `akelb status --problems`.
+  - alert: AkelbShareNotMet
+    expr: abs(akelb_share_wanted_ratio - akelb_share_achieved_ratio) > 0.1
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: The share of {{ $labels.member_cluster }} in {{ $labels.object }} is over 10 points off
+      description: Run `akelb status`, and look for members that are down.
+  - alert: AkelbObjectsNotReady
+    expr: akelb_objects_not_ready{reason!="Draining"} > 0
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $value }} of kind {{ $labels.kind }} not Ready: {{ $labels.reason }}'
+      description: Run `akelb status --problems`.
+  - alert: AkelbQueueSlow
+    expr: akelb_queue_age_seconds > 120
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: Changes wait for over 2 minutes
+      description: Look at the device's request durations, and at `bigip.max_in_flight`.
+  - alert: AkelbReconcilesFailing
+    expr: sum by (job, outcome) (rate(akelb_reconciles_total{outcome=~"rejected|accessdenied|kubernetes"}[5m])) > 0
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: Reconciles keep ending as {{ $labels.outcome }}
+      description: The log's warnings name the objects.
+  - alert: AkelbInternalError
+    expr: increase(akelb_reconciles_total{outcome="bug"}[15m]) > 0
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: akelb has hit a fault of its own
+      description: Report the log's `internal_error` line.
+  - alert: AkelbDeviceErrors
+    expr: sum by (job) (rate(akelb_device_request_errors_total[5m])) / sum by (job) (rate(akelb_device_requests_total[5m])) > 0.05
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: Over 5% of requests to the BIG-IP fail
+      description: Check the load on the device's management plane.
+  - alert: AkelbPoolNearlyFull
+    expr: akelb_pool_free_addresses / akelb_pool_addresses < 0.1
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: Under 10% of the {{ $labels.family }} addresses of pool {{ $labels.pool }} are free
+      description: Add a range to the pool, or free reserved VIPs with `akelb prune`.
+  - alert: AkelbUnsaved
+    expr: akelb_device_unsaved == 1
+    for: 30m
+    labels:
+      severity: warning
+    annotations:
+      summary: A reboot of the BIG-IP would lose changes
+      description: Look for `save_refused` in the log. Drop this rule if another job saves the configuration.
+  - alert: AkelbUnsynced
+    expr: akelb_device_unsynced == 1
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: A failover of the BIG-IP would lose changes
+      description: Sync the device group, or set `bigip.sync_group`.
