@@ -105,7 +105,7 @@ groups:
       severity: warning
     annotations:
       summary: A reboot of the BIG-IP would lose changes
-      description: Look for `save_refused` in the log. Drop this rule if another job saves the configuration.
+      description: Look for `save_refused` or `save_failed` in the log. If another job saves the configuration, set `bigip.save_interval` to 0.
   - alert: AkelbUnsynced
     expr: akelb_device_unsynced == 1
     for: 10m
