@@ -130,7 +130,7 @@ class DeviceView:
 
     def _store(self, found: Found, ids: Iterable[str], started: int) -> None:
         with self._lock:
-            for key_id in ids:
+            for key_id in sorted(ids):  # the order of work must not depend on that of a set
                 if self._learnt.get(key_id, 0) <= started:
                     self._learnt[key_id] = started
                     self._stale.discard(key_id)

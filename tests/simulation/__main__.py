@@ -1,0 +1,41 @@
+"""Plays seeded histories, and prints those that break a promise."""
+
+import argparse
+import sys
+import time
+from collections import Counter
+from functools import partial
+from multiprocessing import get_context
+
+from tests.simulation.history import play, workplace
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=100, help="how many seeds")
+    parser.add_argument("--jobs", type=int, default=1, help="how many processes")
+    parser.add_argument("--trace", action="store_true", help="print every event, fault and write")
+    options = parser.parse_args()
+    if min(options.count, options.jobs) < 1:
+        parser.error("--count and --jobs must be at least 1")
+    seeds = range(options.first, options.first + options.count)
+    failed, counts, started = [], Counter(), time.monotonic()
+    with workplace() as password_file, get_context("fork").Pool(options.jobs) as pool:
+        for done, outcome in enumerate(pool.imap(partial(play, password_file=password_file), seeds), 1):
+            counts += outcome.counts
+            if options.trace:
+                print(*outcome.trace, sep="\n")
+            if outcome.failure:
+                failed.append(outcome.seed)
+                print(f"seed {outcome.seed}: {outcome.failure}", flush=True)
+            if done % 250 == 0 or done == len(seeds):
+                seconds = time.monotonic() - started
+                print(f"{done} histories, {len(failed)} failed, {seconds:.0f} s", file=sys.stderr, flush=True)
+    print(", ".join(f"{name} {count}" for name, count in sorted(counts.items())))
+    print("failing seeds:", *failed or ["none"])
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,93 @@
+"""One cluster's API server, in memory. Objects are replaced, never changed, so a cached one stays stale."""
+
+from akelb.controller.objects import has_finalizer, is_deleting, published, uid, version
+from akelb.errors import Conflict
+from akelb.model import FINALIZER, READY, Key
+from akelb_mocks import manifests
+
+SHARED, PRIVATE = ("web", "api"), ("db",)
+DRAIN, SETTLE = 4, 2  # seconds
+
+
+class Cluster:
+    def __init__(self, name, clock):
+        self.name, self._clock = name, clock
+        self.version = 0
+        self.objects = {"Node": {}, "EndpointSlice": {}, "Service": {}}
+        self.services = self.objects["Service"]
+        self.nodes = frozenset()  # their addresses
+        self.published_at = {}  # by UID and address
+
+    def key(self, name):
+        return Key("Service", "default", name, "" if name in SHARED else self.name)
+
+    def wants(self, service_uid):
+        return any(uid(each) == service_uid and not is_deleting(each) for each in self.services.values())
+
+    # What people do
+
+    def add_node(self, address):
+        self.nodes |= {address}
+        self._put("Node", manifests.node(address, address))
+
+    def remove_node(self, address):
+        self.nodes -= {address}
+        self._drop("Node", address)
+
+    def deploy(self, name, ready):
+        annotations = {"mclb": str(name in SHARED).lower(), "drain-timeout": f"{DRAIN}s"}
+        service = manifests.service(name, annotations=annotations, ipFamilies=["IPv4"])
+        service["spec"]["ports"][0]["nodePort"] = 30080
+        service["metadata"]["uid"] = f"{self.name}-{self.version}"
+        self._put("Service", service | {"status": {}, "publishedHere": False})
+        self.set_ready(name, ready)
+
+    def set_ready(self, name, ready):
+        endpoints = [("10.244.0.1", min(self.nodes), ready)]
+        self._put("EndpointSlice", manifests.endpoint_slice(name, endpoints=endpoints))
+
+    def is_ready(self, name):
+        return self.objects["EndpointSlice"][f"{name}-ipv4"]["endpoints"][0]["conditions"]["ready"]
+
+    def delete(self, name):
+        if has_finalizer(self.services[name]):
+            self._put("Service", self.services[name], deletionTimestamp="2027-01-15T08:00:00Z")
+        else:
+            self.vanish(name)
+
+    def vanish(self, name):
+        """As when somebody strips the finalizer."""
+        self._drop("Service", name)
+
+    # What controllers do
+
+    def require_current(self, name, obj):
+        if name not in self.services or version(self.services[name]) != version(obj):
+            raise Conflict(f"{name} has changed")
+
+    def set_finalizer(self, name, present):
+        obj = self.services[name]
+        if is_deleting(obj) and not present:
+            return self.vanish(name)
+        return self._put("Service", obj, finalizers=[FINALIZER] * present)
+
+    def set_status(self, name, addresses, report):
+        obj = self.services[name]
+        addresses = published(obj) if addresses is None else addresses
+        for address in set(addresses) - set(published(obj)):
+            self.published_at[uid(obj), address] = self._clock.now
+        status = {"loadBalancer": {"ingress": [{"ip": each, "ipMode": "VIP"} for each in addresses]}}
+        if report:
+            words = {"status": str(report.ready), "reason": report.reason, "message": report.message}
+            status["conditions"] = [{"type": READY, **words}]
+        return self._put("Service", obj | {"status": status, "publishedHere": bool(addresses)})
+
+    def _put(self, kind, obj, **metadata):
+        self.version += 1
+        obj = obj | {"metadata": obj["metadata"] | metadata | {"resourceVersion": str(self.version)}}
+        self.objects[kind][obj["metadata"]["name"]] = obj
+        return obj
+
+    def _drop(self, kind, name):
+        self.version += 1
+        del self.objects[kind][name]

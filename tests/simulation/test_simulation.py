@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from akelb_mocks.bigip import Device
+from tests.simulation import simulation
+from tests.simulation.history import play, workplace
+from tests.simulation.storm import REQUEST_FAULTS
+
+QUICK = range(60)
+ONCE_FAILED = ()
+
+
+@pytest.fixture(scope="module")
+def password_file():
+    with workplace() as path:
+        yield path
+
+
+def test_a_quick_batch_meets_every_fault_and_breaks_no_promise(password_file):
+    outcomes = [play(seed, password_file) for seed in QUICK]
+    assert {outcome.seed: outcome.failure for outcome in outcomes if outcome.failure} == {}
+    met = sum((outcome.counts for outcome in outcomes), Counter())
+    events = ("churn", "flap", "vanish", "restart_device", "roll_back", "shift", "evict", "prune")
+    assert [name for name in (*REQUEST_FAULTS, *events) if not met[name]] == []
+
+
+@pytest.mark.parametrize("seed", ONCE_FAILED)
+def test_a_seed_that_once_failed_breaks_no_promise(seed, password_file):
+    assert play(seed, password_file).failure is None
+
+
+def test_with_the_guard_off_a_cluster_is_lost(password_file, monkeypatch):
+    def unguarded(**options):
+        device = Device(**options)
+        device.quirks.transaction_ignores_missing_delete = True  # a guard that is gone stops nothing
+        return device
+
+    assert play(1, password_file).failure is None  # and the clusters are registered on a sound device
+    monkeypatch.setattr(simulation, "Device", unguarded)
+    failures = (play(seed, password_file).failure or "" for seed in QUICK)
+    assert any(failure.startswith("promise 2:") and " lost " in failure for failure in failures)
+
+
+def test_a_seed_replays_exactly_whatever_the_order_of_sets():
+    def trace(hash_seed):
+        command = [sys.executable, "-m", "tests.simulation", "--count", "8", "--trace"]
+        environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+        root = Path(__file__).parents[2]
+        return subprocess.run(command, env=environment, cwd=root, capture_output=True, check=True).stdout
+
+    first = trace("1")
+    assert b"every Service is deleted" in first
+    assert trace("2") == first
