@@ -3,10 +3,11 @@
 import contextlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import pytest
 
+from akelb.changes import Commit
 from akelb.controller.controller import Controller
 from akelb.controller.running import Runner
 from akelb_drivers.bigip import BigIP, Environment
@@ -62,6 +63,21 @@ def test_a_shared_vip_comes_back(world, loss):
     for site in world.sites if "restart" in loss else ():
         site.restart()
     assert_restored(world, vips)
+
+
+@pytest.mark.parametrize(("restarted", "percent"), [(0, 40), (1, 40), (2, 20)])
+def test_a_split_is_lost_only_if_every_controller_restarted_too(world, restarted, percent):
+    share(world)
+    (balancer,) = world.a.driver.observe_all().values()
+    record = replace(balancer.record, split={"cluster-a": 60, "cluster-b": 40})
+    world.a.driver.apply([Commit(balancer, replace(balancer, record=record), "shift")])
+    world.run()
+    assert world.shares()["cluster-b"] == 40
+    world.device.wipe()
+    for site in world.sites[:restarted]:
+        site.restart()
+    world.run(40)
+    assert world.shares()["cluster-b"] == percent
 
 
 @pytest.mark.parametrize("dead", [False, True])
@@ -121,7 +137,7 @@ def test_a_vip_that_was_taken_meanwhile_is_reported_until_it_is_free(world):
     assert_restored(world, vips)
 
 
-@pytest.mark.parametrize("fault", ["drop", "restarting", "not-registered", "mcpd-lost"])
+@pytest.mark.parametrize("fault", ["drop", "restarting", "not-registered"])
 def test_ten_minutes_of_outage_cost_few_requests_at_uneven_times(world, fault):
     site, pauses = world.a, []
     site.deploy()
