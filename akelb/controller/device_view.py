@@ -139,7 +139,8 @@ class DeviceView:
     def _put(self, key_id: str, new: Balancer | Unreadable | None) -> None:
         old = self._found.pop(key_id, None)
         if isinstance(old, Balancer):
-            self._unindex(key_id, old, lost=new is None)
+            remade = isinstance(new, Balancer) and new.record.instance != old.record.instance
+            self._unindex(key_id, old, lost=new is None or remade)
         if new is None:
             self._versions.pop(key_id, None)
             return

@@ -96,6 +96,8 @@ def _enter(wanted: Wanted, observed: Balancer | None, situation: Situation) -> t
         raise Invalid(
             "DuplicateName", f"{wanted.key.kind} {old.name} of this cluster shares under that name already"
         )
+    if observed is not None and old is None:
+        record = _with_lost_split(record, situation.former)
     record = replace(record, entries={**record.entries, cluster: _entry(record, wanted, situation)})
     objection = _unproven(wanted, situation) or agreement.objection(record, cluster, wanted.terms)
     objection = objection or addresses.disagreement(record, wanted)
@@ -107,6 +109,16 @@ def _enter(wanted: Wanted, observed: Balancer | None, situation: Situation) -> t
         if old is None:
             raise
         return record, refusal
+
+
+def _with_lost_split(record: Record, former: Record | None) -> Record:
+    """The peer that made a lost record again may have restarted, and so not have known its split."""
+    if former is None or record.split is not None or not record.entries:
+        return record
+    known = {(cluster, entry.uid) for cluster, entry in former.entries.items()}
+    if not known.issuperset((cluster, entry.uid) for cluster, entry in record.entries.items()):
+        return record  # it is a new VIP under the old name
+    return replace(record, split=former.split, migration=former.migration)
 
 
 def _entry(record: Record, wanted: Wanted, situation: Situation) -> Entry:

@@ -125,7 +125,7 @@ class Claims:
             if group:
                 fields["trafficGroup"] = group
             elif held.get(address):
-                fields["inheritedTrafficGroup"] = "true"
+                fields["trafficGroup"] = "default"  # the partition's
             if address in held or self._virtual.get(address, Claim("")).key_id == record.key.id:
                 yield Command("PATCH", self._names.url(VIRTUAL_ADDRESSES, name), fields)
             else:
