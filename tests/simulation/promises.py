@@ -37,6 +37,10 @@ class Member(NamedTuple):
         return cls(tag.cluster, item.name.removeprefix("akelb_").split(":")[0], enabled, tag.drain_until)
 
 
+def _is_evicted(registration):
+    return records.rows_of(registration.props)["state"] == "evicted"
+
+
 class State:
     """The device's objects, as records and members."""
 
@@ -49,9 +53,8 @@ class State:
                 if item not in decoded:
                     decoded[item] = records.decode({"name": item.name, **item.props})
                 self.stored[decoded[item].record.key] = decoded[item]
-            elif item.name.startswith(REGISTRATION_PREFIX):
-                if records.rows_of(item.props)["state"] == "evicted":
-                    self.evicted.add(item.name.removeprefix(REGISTRATION_PREFIX))
+            elif item.name.startswith(REGISTRATION_PREFIX) and _is_evicted(item):
+                self.evicted.add(item.name.removeprefix(REGISTRATION_PREFIX))
         self.records = {key: stored.record for key, stored in self.stored.items()}
         for item in snapshot:
             if item.pool and item.name.startswith("akelb_"):
@@ -66,6 +69,9 @@ class State:
 
     def addresses(self, key):
         return self.records[key].addresses if key in self.records else ()
+
+    def serving(self, key):
+        return {member.cluster for member in self.members.get(key, {}).values() if member.enabled}
 
     def of(self, key, cluster):
         return [member for member in self.members.get(key, {}).values() if member.cluster == cluster]
@@ -173,10 +179,9 @@ class Promises:
             serving = entry and entry.phase == "active" and service and cluster.wants(entry.uid)
             needed = serving and member.address in author.nodes
             require(not needed, "5", f"{author.name} disabled {who} unasked")
-        elif {m.cluster for m in old.members.get(key, {}).values() if m.enabled} - {member.cluster}:
-            if not any(each.enabled for each in old.of(key, member.cluster)):
-                since = entry and cluster.published_at.get((entry.uid, *self.state.addresses(key)))
-                require(since and since + SETTLE <= now, "4", f"{who} joined before its status had settled")
+        elif old.serving(key) and member.cluster not in old.serving(key):
+            since = entry and cluster.published_at.get((entry.uid, *self.state.addresses(key)))
+            require(since and since + SETTLE <= now, "4", f"{who} joined before its status had settled")
 
     def _check_whole(self, state):
         addresses = [address for record in state.records.values() for address in record.addresses]

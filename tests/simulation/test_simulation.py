@@ -12,7 +12,9 @@ from tests.simulation.history import play, workplace
 from tests.simulation.storm import REQUEST_FAULTS
 
 QUICK = range(60)
-ONCE_FAILED = ()
+ONCE_FAILED = (
+    1130,  # a rollback in the middle of the proof of transactions condemned a sound device
+)
 
 
 @pytest.fixture(scope="module")

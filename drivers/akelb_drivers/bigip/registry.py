@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import structlog
 
@@ -133,7 +134,9 @@ class Registry:
 
     def _prove(self) -> bool:
         if self._proven is None:
-            if failure := prove(self._pair, self._env, self._names):
+            # A rollback in the middle of a proof fails it on a sound device, and the verdict lasts.
+            attempt = partial(prove, self._pair, self._env, self._names)
+            if failure := attempt() and attempt():
                 log.error("transactions_unproven", cause=failure)
             self._proven = failure is None
         return self._proven
