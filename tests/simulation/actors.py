@@ -44,7 +44,7 @@ class Process(Actor):
         content = json.dumps(options["json"]).encode() if options["json"] is not None else b""
         request = Request.parse(method, url.removeprefix(URL), (headers or {}).items(), content)
         preparing = request.transaction or request.path.endswith("/transaction")
-        # Python 3.11 makes every driver's `parts` under one lock, so a pause in there would stop the others.
+        # Faults begin once the driver has read the partition's settings.
         fault = self.approach(request.is_write and not preparing) if "parts" in vars(self.driver) else None
         if fault == "false-404" or (method == "GET" and "~" in url and self.sim.is_restarting()):
             self.sim.note(f"{self.name}: false 404 for {method} {request.path}")

@@ -1,8 +1,8 @@
-"""Actors are threads, of which one runs at a time. So a seed decides the whole interleaving."""
+"""Actors are greenlets, of which one runs at a time. So a seed decides the whole interleaving."""
 
-import threading
+from contextlib import suppress
 
-STUCK = 120  # real seconds
+from greenlet import greenlet
 
 
 class Killed(BaseException):
@@ -15,13 +15,12 @@ class Actor:
     def __init__(self, name, clock):
         self.name, self.clock = name, clock
         self.wake = clock.now
-        self.killed = self.done = False
-        self._failure = None
-        self._go, self._back = threading.Lock(), threading.Lock()
-        self._go.acquire()
-        self._back.acquire()
-        self._thread = threading.Thread(target=self._main, daemon=True)
-        self._thread.start()
+        self.killed = False
+        self._greenlet = greenlet(self._main)
+
+    @property
+    def done(self):
+        return self._greenlet.dead
 
     def due(self):
         """When it can run next."""
@@ -29,19 +28,12 @@ class Actor:
 
     def resume(self):
         """Runs it to its next pause, and raises what it raised."""
-        self._go.release()
-        if not self._back.acquire(timeout=STUCK):
-            raise TimeoutError(f"{self.name} neither pauses nor ends")
-        if self.done:
-            self._thread.join()
-        if self._failure:
-            raise self._failure
+        self._greenlet.switch()
 
     def pause(self, seconds=0):
         self.require_alive()
         self.wake = self.clock.now + seconds
-        self._back.release()
-        self._go.acquire()
+        self._greenlet.parent.switch()
         self.require_alive()
 
     def require_alive(self):
@@ -54,13 +46,6 @@ class Actor:
             self.resume()
 
     def _main(self):
-        self._go.acquire()
-        try:
+        with suppress(Killed):
             self.require_alive()
             self.run()
-        except Killed:
-            pass
-        except BaseException as error:
-            self._failure = error
-        self.done = True
-        self._back.release()

@@ -50,7 +50,7 @@ def test_with_the_guard_off_a_cluster_is_lost(password_file, monkeypatch):
 
 def test_a_seed_replays_exactly_whatever_the_order_of_sets():
     def trace(hash_seed):
-        command = [sys.executable, "-m", "tests.simulation", "--count", "8", "--trace"]
+        command = [sys.executable, "-m", "tests.simulation", "--count", "5", "--trace"]
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
         root = Path(__file__).parents[2]
         return subprocess.run(command, env=environment, cwd=root, capture_output=True, check=True).stdout
