@@ -15,7 +15,7 @@ Found = Mapping[str, Balancer | Unreadable]
 
 class Versions(NamedTuple):
     balancers: Mapping[str, str]  # by `Key.id`
-    admitted: frozenset[str]  # marks of the registrations in force; see `LoadBalancer.is_admitted`
+    admitted: bool  # the registration that `register` found is still in force
     unit: str  # which unit answered: versions do not tell what a failover lost
 
 
@@ -47,8 +47,8 @@ class LoadBalancer(LoadBalancerReader, Protocol):
     def register(self, cluster: str, uid: str) -> Registration:
         """Takes the name if it is free, and returns whoever holds it."""
 
-    def is_admitted(self, versions: Versions) -> bool:
-        """Whether the registration that `register` found is still in force."""
+    def bar_late_commits(self) -> None:
+        """Makes sure that no load balancer whose creation this cluster gave up on can still appear."""
 
     def cost(self, commit: Commit) -> int:
         """About how many requests a commit takes."""

@@ -129,6 +129,7 @@ class Reconciler:
                 self._syncer.compare()
                 self._device_view.doubt(ref)  # no version announces a member that a late request added
             elif obj is not None and plan.finalizer is False and has_finalizer(obj):
+                self._device.bar_late_commits()
                 self._syncer.compare()
             elif (plan.commit and plan.commit.new_claims) or (
                 plan.report and plan.report.reason in WANTS_ADDRESS

@@ -83,7 +83,7 @@ class Syncer:
         """Marks the records that have changed. Raises Unavailable unless the listing can be trusted."""
         started = self._view.tick()
         versions = self._device.versions()
-        if self._decider.admitted and not self._device.is_admitted(versions):
+        if self._decider.admitted and not versions.admitted:
             raise Unavailable("the device does not list this cluster's registration")
         changed, lost = self._view.compare(versions, started)
         if lost:
@@ -109,7 +109,7 @@ class Syncer:
     def _round(self, resync: bool) -> None:
         started = self._view.tick()
         versions = self._device.versions()
-        if not self._device.is_admitted(versions):
+        if not versions.admitted:
             self._register()
         records = len(self._view.balancers())
         changed, lost = self._view.compare(versions, started)

@@ -89,7 +89,7 @@ def test_an_eviction_is_not_taken_for_an_edit(bench):
     driver.observe_all()
     bench.driver().evict("a")
     driver.sweep()
-    assert not driver.is_admitted(driver.versions())
+    assert not driver.versions().admitted
     assert driver.register("a", "uid").evicted
 
 

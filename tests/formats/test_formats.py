@@ -77,7 +77,7 @@ def test_format_1_registrations_open(driver, world):
         "cluster-old": True,
     }
     assert driver.register("cluster-a", uid) == ("cluster-a", uid, False, True)
-    assert (driver.is_admitted(driver.versions()), world.writes()) == (True, [])
+    assert (driver.versions().admitted, world.writes()) == (True, [])
 
 
 def test_a_commit_rewrites_nothing_but_what_it_changes(driver, world):

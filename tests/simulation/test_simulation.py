@@ -13,6 +13,7 @@ from tests.simulation.storm import REQUEST_FAULTS
 
 QUICK = range(60)
 ONCE_FAILED = (
+    157,  # a paused leader created a VIP for a Service that its successor was letting go
     1130,  # a rollback in the middle of the proof of transactions condemned a sound device
 )
 

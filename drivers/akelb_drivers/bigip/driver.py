@@ -15,7 +15,7 @@ from akelb_drivers.bigip.claims import Claims
 from akelb_drivers.bigip.connection import Environment
 from akelb_drivers.bigip.failover import Pair
 from akelb_drivers.bigip.listeners import Listeners
-from akelb_drivers.bigip.names import PASS_PREFIX, REGISTRATION_PREFIX, Names
+from akelb_drivers.bigip.names import Names
 from akelb_drivers.bigip.reading import Reader
 from akelb_drivers.bigip.registry import Registry
 from akelb_drivers.bigip.supports import Supports, needs
@@ -57,9 +57,11 @@ class BigIP:
 
     def versions(self) -> Versions:
         unit = self.pair.elect()
-        index = self.parts.reader.read_index()
-        marks = frozenset(name for name in index.names if name.startswith((PASS_PREFIX, REGISTRATION_PREFIX)))
-        return Versions(index.versions(self.parts.reader.tokens), marks, unit.url)
+        reader = self.parts.reader
+        with reader.witnessing:
+            index = reader.read_index()
+            admitted = self.parts.registry.is_admitted(index.names)
+        return Versions(index.versions(reader.tokens), admitted, unit.url)
 
     def observe(self, ids: Collection[str]) -> Found:
         return self.parts.reader.observe(ids)
@@ -79,8 +81,8 @@ class BigIP:
     def register(self, cluster: str, uid: str) -> Registration:
         return self.parts.registry.register(cluster, uid)
 
-    def is_admitted(self, versions: Versions) -> bool:
-        return self.parts.registry.is_admitted(versions.admitted)
+    def bar_late_commits(self) -> None:
+        self.parts.registry.bar_late_commits()
 
     def cost(self, commit: Commit) -> int:
         bookkeeping = 1 if commit.only_adds_members else 3

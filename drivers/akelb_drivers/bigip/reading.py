@@ -6,6 +6,7 @@ and whatever is planned from it fails on the guard.
 
 from __future__ import annotations
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -96,6 +97,7 @@ class Reader:
         self.written: dict[str, str] = {}  # names of records, by key id, that the index may not have yet
         self.tokens: dict[str, str] = {}  # of the records as last read or written, by key id
         self.witness = ""  # a data group that every whole listing has
+        self.witnessing = threading.RLock()  # held to replace it, and to look for it
 
     def read_index(self) -> Index:
         names = frozenset(self._list_names(DATA_GROUPS))
@@ -197,10 +199,11 @@ class Reader:
         return self._pair.active.get(self._names.url(DATA_GROUPS, name)) if name else None
 
     def _whole_index(self) -> Index:
-        index = self.read_index()
-        if self.witness and self.witness not in index.names:
-            raise Unavailable("the device does not list this cluster's registration")
-        return index
+        with self.witnessing:
+            index = self.read_index()
+            if self.witness and self.witness not in index.names:
+                raise Unavailable("the device does not list this cluster's registration")
+            return index
 
     def _read(
         self, collection: str, name: str, socket: Socket, parse: Callable[[Json, Socket], T]

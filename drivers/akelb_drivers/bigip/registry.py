@@ -3,6 +3,8 @@
 Beside a registration stands a pass, an empty data group. A controller touches it in every commit that
 changes its cluster's standing in a VIP. Eviction deletes it, so even a late request cannot rejoin.
 Admission deletes the registration, and leaves a vacant pass until a cluster takes the name.
+
+A commit that creates a load balancer has no guard to fail on. Replacing the pass stops one that is late.
 """
 
 from __future__ import annotations
@@ -27,6 +29,7 @@ from akelb_drivers.bigip.unit import Command
 log = structlog.get_logger()
 
 _STANDING = ("format", "uid", "state", "pass")
+LATEST = 600.0  # seconds: by then the device has run a transaction (300 s at most), or dropped it (120 s)
 
 
 class Registry:
@@ -39,6 +42,7 @@ class Registry:
         self._proven: bool | None = None
         self._own_rows: dict[str, str] = {}  # as `register` left them, while this cluster is admitted
         self._edited: dict[str, str] | None = None  # as the last survey found them, if that differs
+        self._late_until = 0.0
         self.own_pass = ""
 
     def all(self) -> dict[str, Registration]:
@@ -49,6 +53,10 @@ class Registry:
         return {cluster: _registration(cluster, self._rows(cluster)) for cluster in clusters}
 
     def register(self, cluster: str, uid: str) -> Registration:
+        with self._reader.witnessing:
+            return self._register(cluster, uid)
+
+    def _register(self, cluster: str, uid: str) -> Registration:
         self._cluster = cluster
         name = REGISTRATION_PREFIX + cluster
         listed = self._reader.read_index().names
@@ -59,6 +67,7 @@ class Registry:
             commands = [records.create_group(self._names, *group) for group in groups]
             self._transact([*commands, *self._revoke(cluster, listed)])
         else:
+            self.expect_late_commit()  # of the process before this one
             rows = self._rows(cluster)
             if rows.get("uid") == uid and rows.get("state") == "admitted":
                 rows = self._mend(cluster, rows, _pass_name(cluster, rows) in listed)
@@ -72,6 +81,29 @@ class Registry:
 
     def is_admitted(self, listed: frozenset[str]) -> bool:
         return {self.own_pass, REGISTRATION_PREFIX + self._cluster} <= listed
+
+    def expect_late_commit(self) -> None:
+        self._late_until = self._env.clock() + LATEST
+
+    def bar_late_commits(self) -> None:
+        with self._reader.witnessing:
+            expected = self._late_until
+            if not self._own_rows or self._env.clock() >= expected:
+                return
+            cluster = self._cluster
+            rows = self._rows(cluster) | {"pass": self._env.token()}
+            new_pass = _pass_name(cluster, rows)
+            self._transact(
+                [
+                    records.delete_group(self._names, self.own_pass),  # fails after an eviction
+                    records.create_group(self._names, new_pass),
+                    records.rewrite_group(self._names, REGISTRATION_PREFIX + cluster, rows),
+                ]
+            )
+            self.own_pass = self._reader.witness = new_pass
+            self._own_rows, self._edited = rows, None
+            if self._late_until == expected:
+                self._late_until = 0
 
     def note(self, survey: Survey) -> None:
         found = survey.registrations.get(REGISTRATION_PREFIX + self._cluster)

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from akelb.changes import Commit
-from akelb.errors import Conflict, Rejected
+from akelb.errors import Conflict, Rejected, Unavailable
 from akelb.model import Balancer
 from akelb_drivers.bigip import records, supports
 from akelb_drivers.bigip.claims import Claims
@@ -59,6 +59,10 @@ class Writer:
             transact(self._pair, self._env, [*self._registry.conditions(commits), *commands])
         except Refusal as refusal:
             raise self._explain(refusal, commits) from None
+        except Unavailable:
+            if any(commit.before is None for commit in commits):
+                self._registry.expect_late_commit()
+            raise
         for commit, result in zip(commits, results, strict=True):
             self._claims.note(commit.before, result)
             if result is not None:
