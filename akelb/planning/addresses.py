@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from akelb.errors import Invalid
-from akelb.model import Balancer, Key, Record, Wanted, family
+from akelb.model import PREFIX, Balancer, Key, Record, Report, Wanted, family
 from akelb.planning.situation import AddressBook, Situation
 
 
@@ -38,6 +38,26 @@ def disagreement(record: Record, wanted: Wanted) -> Invalid | None:
                 f"{', '.join(others)} asks for the same address",
             )
     return None
+
+
+def outside_pool(record: Record, wanted: Wanted, book: AddressBook) -> Iterator[Report]:
+    """An edit of `address-pool` renumbers nothing, which must not pass in silence."""
+    name = wanted.terms.shared.address_pool
+    if name != record.shared.address_pool or name not in book.pools:
+        return
+    asked = {address for entry in record.staying.values() for address in entry.terms.addresses}
+    is_named = PREFIX + "address-pool" in dict(wanted.terms.annotations)
+    for address in record.addresses:
+        if address in asked or family(address) not in wanted.terms.families:
+            continue
+        homes = [other for other, pool in book.pools.items() if pool.contains(address)]
+        if name not in homes and (homes or is_named):
+            yield Report(
+                False,
+                "OutsidePool",
+                f"{address} stays the VIP, though it is not in pool {name}; "
+                "only the address annotation changes a VIP",
+            )
 
 
 def require_kept(observed: Balancer | None, record: Record, wanted: Wanted, situation: Situation) -> None:
@@ -87,10 +107,20 @@ def _first_address(record: Record, wanted: Wanted, version: int, situation: Situ
     if asked:
         _require_free(asked, key, book, "AddressInUse")
         return asked
-    name = wanted.terms.shared.address_pool
+    name = _pool_for(record, wanted, version, book)
     if published and book.pools[name].contains(published) and _is_free(published, key, book):
         return published  # a restored backup keeps its VIP where it can
     return _allocate(key, name, version, book)
+
+
+def _pool_for(record: Record, wanted: Wanted, version: int, book: AddressBook) -> str:
+    """The longest-standing cluster's, unless that cannot give this cluster an address of the family."""
+    own = wanted.terms.shared.address_pool
+    for name in (record.shared.address_pool, own):
+        pool = book.pools.get(name)
+        if pool is not None and pool.allows(record.key.namespace) and pool.size(version):
+            return name
+    raise Invalid("PoolExhausted", f"address pool {own!r} has no IPv{version} range for this namespace")
 
 
 def _allocate(key: Key, name: str, version: int, book: AddressBook) -> str:
@@ -103,8 +133,6 @@ def _allocate(key: Key, name: str, version: int, book: AddressBook) -> str:
         address = pool.nth(version, (start + step) % size)
         if not book.set_aside(address) and _is_free(address, key, book):
             return address
-    if size == 0:
-        raise Invalid("PoolExhausted", f"address pool {name!r} has no IPv{version} range")
     raise Invalid("PoolExhausted", f"all {size} IPv{version} addresses of pool {name!r} are in use")
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from akelb.clients import Clients
 from akelb.errors import Invalid
-from akelb.model import Balancer, Record, Report, Shared, Terms
+from akelb.model import Balancer, Record, Report, Shared, Terms, family
+from akelb.planning.ownership import serves
 from akelb.planning.shares import active_group, configured_shares, percent, wanted_shares
 from akelb.planning.weights import is_weighted
 
@@ -19,19 +21,39 @@ def objection(record: Record, cluster: str, terms: Terms) -> Invalid | None:
             f"{cluster} is not among the allowed-clusters of {record.by_standing()[0][0]}: "
             f"{', '.join(allowed)}",
         )
-    for peer, entry in record.staying.items():
-        theirs = entry.terms.shared.source_ranges
-        if peer != cluster and theirs != terms.shared.source_ranges:
+    for version in terms.families:
+        for peer, theirs in other_clients(record, cluster, version).items():
             return Invalid(
                 "SourceRangesDiffer",
                 "each cluster enforces its own loadBalancerSourceRanges, so they must be the same; "
-                f"{peer} admits {', '.join(theirs) or 'everybody'}",
+                f"over IPv{version}, {peer} admits {theirs}",
             )
     return None
 
 
+def other_clients(record: Record, cluster: str, version: int) -> dict[str, Clients]:
+    """The peers that serve a family to other clients than this cluster would."""
+    admitted = {
+        name: Clients.of(entry.terms.shared.source_ranges, version)
+        for name, entry in record.staying.items()
+        if version in entry.terms.families
+    }
+    own = admitted.get(cluster)
+    return {peer: theirs for peer, theirs in admitted.items() if own is not None and theirs != own}
+
+
+def _open_through_peers(balancer: Balancer, cluster: str) -> Iterator[Report]:
+    record = balancer.record
+    for vip in record.addresses:
+        own = Clients.of(record.entries[cluster].terms.shared.source_ranges, family(vip))
+        for peer, theirs in other_clients(record, cluster, family(vip)).items():
+            if theirs.exceed(own) and serves(balancer, peer, family(vip)):
+                yield Report(False, "StillOpen", f"{vip} is still open to {theirs}, through {peer}")
+
+
 def warnings(balancer: Balancer, cluster: str) -> Iterator[Report]:
     record = balancer.record
+    yield from _open_through_peers(balancer, cluster)
     own, ruling = _settings(record.entries[cluster].terms.shared), _settings(record.shared)
     if differing := [name for name in own if own[name] != ruling[name]]:
         yield Report(

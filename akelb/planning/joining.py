@@ -21,6 +21,7 @@ from akelb.planning.describing import summarise
 from akelb.planning.situation import Situation
 
 PROBE_WAIT = 1.0  # between looks at members that the device has not probed yet
+SUCCESSOR_WAIT = 5.0  # between looks at a new VIP that waits for a peer, or whose members are down
 
 
 def plan_join(wanted: Wanted, held: Balancer | None, target: Balancer | None, situation: Situation) -> Plan:
@@ -162,8 +163,9 @@ def _serve(balancer: Balancer, wanted: Wanted, situation: Situation) -> tuple[Ba
     own = ownership.sockets(record, wanted.terms)
     serving = [socket for socket in own if _admitted(balancer, socket, wanted, situation)]
     joined = len(serving) == len(own)
-    serving += _bridging(balancer, wanted, situation)
-    waiting = any(socket.address in record.retiring for socket in serving)
+    bridging = _bridging(balancer, wanted, situation)
+    serving += bridging
+    waiting = bool(bridging) and any(member.healthy is None for member in balancer.members(cluster))
 
     for socket in listeners.keys() - serving:
         listeners[socket] = members.drain_members(listeners[socket], cluster, drain)
@@ -189,6 +191,11 @@ def _serve(balancer: Balancer, wanted: Wanted, situation: Situation) -> tuple[Ba
 
 def _admitted(balancer: Balancer, socket: Socket, wanted: Wanted, situation: Situation) -> bool:
     """Whether members in this listener would lose no connection that a peer could have served."""
+    version = family(socket.address)
+    if agreement.other_clients(balancer.record, situation.cluster, version) and not ownership.serves(
+        balancer, situation.cluster, version
+    ):
+        return False  # its members could open a VIP that the peers keep closed
     listener = balancer.listeners.get(socket)
     live = {m.cluster for m in listener.members.values() if m.drain_until is None} if listener else set()
     if live <= {situation.cluster}:
@@ -209,10 +216,21 @@ def _bridging(balancer: Balancer, wanted: Wanted, situation: Situation) -> list[
         if old is None or successor is None or not any(member.enabled for member in old.of(cluster)):
             continue
         new = balancer.listeners.get(Socket(successor, socket.port))
-        health = {member.healthy for member in new.of(cluster)} if new else {None}
-        if not situation.settled(successor) or (None in health and True not in health):
+        # Whoever left before its peers were up would hand its share of the old VIP to them.
+        if not situation.settled(successor) or any(
+            _is_behind(record, each, old, new) for each in record.staying
+        ):
             bridging.append(socket)
     return bridging
+
+
+def _is_behind(record: Record, cluster: str, old: Listener, new: Listener | None) -> bool:
+    """Whether a cluster may be serving on the former VIP, and does not yet on its successor."""
+    return (
+        record.entries[cluster].terms.ready
+        and any(member.enabled and member.healthy is not False for member in old.of(cluster))
+        and not (new and any(member.enabled and member.healthy for member in new.of(cluster)))
+    )
 
 
 def _show(
@@ -224,27 +242,32 @@ def _show(
         vip for version in wanted.terms.families if (vip := addresses.of_family(record.addresses, version))
     ]
     published = tuple(dict.fromkeys(vips + ownership.addresses_served(balancer, cluster)))
-    warnings = list(agreement.warnings(balancer, cluster))
+    warnings = [
+        *agreement.warnings(balancer, cluster),
+        *addresses.outside_pool(record, wanted, situation.book),
+    ]
+    bridged = sorted({socket.address for socket in _bridging(balancer, wanted, situation)})
     if taken := members.taken(balancer, cluster, wanted.hosts):
         owners = ", ".join(f"{a} ({owner or 'added by hand'})" for a, owner in sorted(taken.items())[:5])
         warnings.append(Report(False, "MemberTaken", f"skipped, being another's member already: {owners}"))
     wakes = [
         members.next_deadline(balancer, cluster),
         situation.now + PROBE_WAIT if waiting else None,
+        situation.now + SUCCESSOR_WAIT if bridged else None,
         situation.book.held_until if problem and problem.reason == "AllocationHeld" else None,
         *(at for at in situation.accepted.values() if at > situation.now),
     ]
     return Plan(
-        report=report_of(problem) if problem else _state(balancer, wanted, cluster, vips),
+        report=report_of(problem) if problem else _state(balancer, wanted, cluster, vips, bridged),
         addresses=published,
         finalizer=True,
         warnings=tuple(warnings),
         wake=min((at for at in wakes if at is not None), default=None),
-        reread=waiting,
+        reread=waiting or bool(bridged),
     )
 
 
-def _state(balancer: Balancer, wanted: Wanted, cluster: str, vips: list[str]) -> Report:
+def _state(balancer: Balancer, wanted: Wanted, cluster: str, vips: list[str], bridged: list[str]) -> Report:
     shown = ", ".join(vips)
     for version in wanted.terms.families:
         if not any(family(host.address) == version for host in wanted.hosts):
@@ -252,8 +275,12 @@ def _state(balancer: Balancer, wanted: Wanted, cluster: str, vips: list[str]) ->
             return Report(
                 False, "NoHosts", f"no {hosts} with an IPv{version} address is eligible; any members are kept"
             )
+    absent = [vip for vip in vips if vip not in ownership.addresses_served(balancer, cluster)]
     if balancer.record.entries[cluster].phase is Phase.ACTIVE:
-        return Report(True, "Serving", f"this cluster is in {shown}")
+        if wanted.can_join or not absent:
+            also = f"; {', '.join(bridged)} serves on until that is up in every cluster" if bridged else ""
+            return Report(True, "Serving", f"this cluster is in {shown}{also}")
+        shown = ", ".join(absent)
     if not wanted.can_join:
         of = f" of {' and of '.join(wanted.awaited)}" if wanted.awaited else ""
         return Report(

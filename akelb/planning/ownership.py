@@ -29,7 +29,8 @@ def tidy(balancer: Balancer) -> Balancer:
     }
 
     families = {version for entry in staying for version in entry.terms.families}
-    addresses = tuple(address for address in record.addresses if not staying or family(address) in families)
+    keep_all = not staying or shared.retain
+    addresses = tuple(address for address in record.addresses if keep_all or family(address) in families)
     in_use = {socket.address for socket in listeners}
     retiring = tuple(a for a in record.all_addresses if a not in addresses and a in in_use)
     record = replace(record, addresses=addresses, retiring=retiring)
@@ -38,6 +39,11 @@ def tidy(balancer: Balancer) -> Balancer:
     if staying:
         claims = dict.fromkeys((*claims, *addresses), shared.traffic_group)
     return replace(balancer, record=record, claims=claims, listeners=listeners)
+
+
+def serves(balancer: Balancer, cluster: str, version: int) -> bool:
+    """Whether the cluster has a member of that family which is not draining."""
+    return any(m.drain_until is None and family(m.address) == version for m in balancer.members(cluster))
 
 
 def addresses_served(balancer: Balancer, cluster: str) -> list[str]:

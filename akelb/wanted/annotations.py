@@ -149,6 +149,11 @@ def is_known(key: str, claim: str) -> bool:
     return name in known_names(claim) or name.partition(".")[0] in OVERRIDES
 
 
+def asks_to_retain(obj: Object) -> bool:
+    """Whatever mistakes the other annotations have."""
+    return own_annotations(obj).get(PREFIX + "reclaim", "").lower() == "retain"
+
+
 def read_key(kind: Kind, obj: Object, annotations: Mapping[str, str], claim: str, cluster: str) -> Key:
     """Reads only the two annotations that make the identity, so no other mistake hides it."""
     namespace, name = obj["metadata"]["namespace"], obj["metadata"]["name"]

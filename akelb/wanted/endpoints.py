@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from akelb.addresses import parse_address
-from akelb.model import Host, Object
+from akelb.model import Host, Object, family
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +14,10 @@ class Endpoints:
     ready: bool = False
     nodes: frozenset[str] = frozenset()  # the names of those that hold a ready endpoint
     hosts: tuple[Host, ...] = ()  # the ready endpoints, sorted
+
+    def lacks(self, version: int) -> bool:
+        """Whether the ready endpoints are all of the other family, as with pods that predate dual stack."""
+        return bool(self.hosts) and all(family(host.address) != version for host in self.hosts)
 
 
 def read_slice(obj: Object) -> Endpoints:

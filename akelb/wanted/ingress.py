@@ -7,10 +7,9 @@ from akelb.config import Config
 from akelb.errors import Invalid
 from akelb.ingress_classes import HeatConfig
 from akelb.model import Check, Host, Key, Object, Port, Terms, Wanted
-from akelb.wanted import health, subset, vips
+from akelb.wanted import health, source_ranges, subset, vips
 from akelb.wanted.annotations import Settings, invalid_annotation, own_annotations, read_key, read_settings
 from akelb.wanted.nodes import Node
-from akelb.wanted.source_ranges import ANNOTATION as SOURCE_RANGES
 from akelb.wanted.terms import terms_of
 
 CLAIM = "mci"
@@ -100,10 +99,10 @@ def wanted_ingress(
 
 
 def _refuse_unsupported(obj: Object, settings: Settings, heat: HeatConfig | None) -> None:
-    if any(key.lower() == SOURCE_RANGES for key in obj["metadata"].get("annotations") or ()):
+    if source_ranges.annotated(obj):
         raise Invalid(
             "UnsupportedSpec",
-            f"{SOURCE_RANGES}: ingress VMs do not enforce it, so the VIP would be open; "
+            f"{source_ranges.ANNOTATION}: ingress VMs do not enforce it, so the VIP would be open; "
             "use the ingress controller's allow list",
         )
     if settings.node_selector:

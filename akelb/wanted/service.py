@@ -10,7 +10,7 @@ from akelb.wanted import health, subset, vips
 from akelb.wanted.annotations import Settings, is_known, own_annotations, read_key, read_settings
 from akelb.wanted.endpoints import Endpoints
 from akelb.wanted.nodes import Node
-from akelb.wanted.source_ranges import read_source_ranges
+from akelb.wanted.source_ranges import enforced_ranges, read_source_ranges
 from akelb.wanted.terms import terms_of
 
 CLAIM = "mclb"
@@ -57,8 +57,8 @@ def wanted_service(
 ) -> Wanted:
     """Raises Invalid.
 
-    With `last_good`, all that can be refused comes from there: annotations, addresses, IP families and source
-    ranges. Ports, nodes and endpoints stay current, so members follow them while the Service has a mistake.
+    With `last_good`, all that can be refused comes from there: annotations, addresses and IP families. Ports,
+    source ranges, nodes and endpoints stay current, so members follow them while the Service has a mistake.
     """
     metadata, spec = obj["metadata"], obj["spec"]
     annotations = dict(last_good.annotations) if last_good else own_annotations(obj)
@@ -66,7 +66,7 @@ def wanted_service(
     key = read_key("Service", obj, annotations, CLAIM, config.cluster)
     if last_good:
         request = vips.last_request(last_good)
-        source_ranges = last_good.shared.source_ranges
+        source_ranges = enforced_ranges(obj, last_good.shared.source_ranges)
     else:
         request = _request(obj, settings, config)
         source_ranges = read_source_ranges(obj, request.families)
@@ -85,7 +85,8 @@ def wanted_service(
         ready=endpoints.ready and not out_of_reach,
         serving=serving if local else None,
     )
-    return Wanted(key, metadata["name"], metadata["uid"], terms, hosts, checks)
+    awaited = tuple(f"IPv{version}" for version in request.families if endpoints.lacks(version))
+    return Wanted(key, metadata["name"], metadata["uid"], terms, hosts, checks, awaited)
 
 
 def _request(obj: Object, settings: Settings, config: Config) -> vips.Request:

@@ -193,7 +193,8 @@ def test_under_the_last_good_terms_members_and_ports_stay_current():
     broken = service({"mclb": "ture"}, ports=[port(80, 30080)], loadBalancerIP="x", ipFamilies=DUAL)
     wanted = want(broken, [node(2, edge=""), node(3)], last_good=good.terms)
     assert wanted.key == good.key
-    assert wanted.terms == replace(good.terms, ports=(Port("TCP", 80),))
+    opened = replace(good.terms.shared, source_ranges=())  # kube-proxy follows the field regardless
+    assert wanted.terms == replace(good.terms, ports=(Port("TCP", 80),), shared=opened)
     assert wanted.hosts == (Host("10.0.0.2"),)
     assert wanted.checks == {Port("TCP", 80): Check("tcp", 30080)}
 

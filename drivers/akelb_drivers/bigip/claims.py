@@ -67,6 +67,20 @@ class Claims:
         self._virtual, self._virtual_stale = claims, False
         return {item["name"]: item for item in items if item["partition"] == self._names.partition}
 
+    def in_other_domain(self, record: Record, items: Mapping[str, Json]) -> str | None:
+        """A record's VIP as the device writes it, if it was made under another `route_domain`."""
+        for item in items.values():
+            tag = _TAG.fullmatch(item.get("description", ""))
+            address = item.get("address", "")
+            if (
+                tag
+                and (tag[1], tag[2]) == (record.key.id, record.instance)
+                and address.partition("%")[0] in record.all_addresses
+                and self._names.bare(address, item["partition"]) is None
+            ):
+                return str(address)
+        return None
+
     def load_others(self, nodes: list[Json]) -> None:
         unit, fields = self._pair.active, "fullPath,partition,address"
         kinds = {

@@ -30,6 +30,7 @@ from akelb_drivers.bigip.names import (
     guard_name,
     listener_name,
     listener_socket,
+    record_name,
     without_port,
 )
 from akelb_drivers.bigip.records import Stored
@@ -157,7 +158,7 @@ class Reader:
             if socket := sockets.get(item["name"]):
                 survey.virtuals[item["name"]] = self._listeners.read_virtual(item, socket)
 
-    def _assemble(self, stored: Stored, survey: Survey) -> Balancer:
+    def _assemble(self, stored: Stored, survey: Survey) -> Balancer | Unreadable:
         """Whatever the survey lacks is read by name."""
         record = stored.record
         self.tokens[record.key.id] = stored.token
@@ -178,6 +179,14 @@ class Reader:
             served = any(socket.address == address for socket in listeners)
             if item and (claims.owner(item) == record.key.id or (served and not claims.owner(item))):
                 held[address] = claims.traffic_group(item, record)
+        # To move a VIP between route domains would drop every flow, and a peer would move it back.
+        if record.all_addresses and not held:
+            items = survey.addresses if survey.groups else self._claims.load_virtual_addresses()
+            if vip := self._claims.in_other_domain(record, items):
+                why = (
+                    f"its VIP {vip} is not in route domain {self._names.domain}: put bigip.route_domain back"
+                )
+                return Unreadable(record_name(record.key), why)
         return Balancer(record, held, listeners, stored.token, self._guarded(stored, bool(survey.groups)))
 
     def _guarded(self, stored: Stored, thorough: bool) -> bool:

@@ -148,15 +148,18 @@ class Supports:
         return nodes
 
     def _make_node(self, address: str) -> str:
-        try:
-            return self._create(NODES, node_name(address), {"address": self._names.routed(address)}, address)
-        except Refusal as refusal:
-            if not refusal.duplicate:
-                raise
+        # The plain name may belong to the same address in another route domain.
+        for name in (node_name(address), f"{node_name(address)}_rd{self._names.domain}"):
+            try:
+                return self._create(NODES, name, {"address": self._names.routed(address)}, address)
+            except Refusal as refusal:
+                if not refusal.duplicate:
+                    raise
+                cause = str(refusal)
             self.load_nodes()  # an address has one node, under whatever name
             if path := self.known(address):
                 return path
-            raise Conflict(f"cannot make a node for {address}: {refusal}") from None
+        raise Conflict(f"cannot make a node for {address}: {cause}")
 
     def _make(self, setting: Setting) -> str:
         collection, base, fields = template(setting, self._names)

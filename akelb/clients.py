@@ -1,0 +1,35 @@
+"""Who may reach a VIP of one IP family, going by canonical source ranges."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from ipaddress import ip_network
+
+from akelb.model import family
+
+_SHOWN = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Clients:
+    ranges: tuple[str, ...] = ()  # empty: everybody
+
+    @classmethod
+    def of(cls, ranges: Iterable[str], version: int) -> Clients:
+        """As kube-proxy reads them: a family without a range is open."""
+        return cls(tuple(cidr for cidr in ranges if family(cidr) == version and not cidr.endswith("/0")))
+
+    def exceed(self, other: Clients) -> bool:
+        """Whether one of these is not among the others."""
+        if self == other or not other.ranges:
+            return False
+        outer = list(map(ip_network, other.ranges))
+        return not self.ranges or not all(
+            any(inner[0] in each and inner[-1] in each for each in outer)
+            for inner in map(ip_network, self.ranges)
+        )
+
+    def __str__(self) -> str:
+        more = f" and {len(self.ranges) - _SHOWN} more" if len(self.ranges) > _SHOWN else ""
+        return ", ".join(self.ranges[:_SHOWN]) + more or "everybody"
