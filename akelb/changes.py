@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from akelb.model import Balancer, Key, Ref, Report, Socket
+from akelb.model import Balancer, Flush, Key, Ref, Report, Socket
 from akelb.stacks import Stack, StackSpec
 
 
@@ -49,6 +49,19 @@ class Commit:
             socket: sum(before.get(address) != after.get(address) for address in before.keys() | after.keys())
             for socket, (before, after) in pairs.items()
         }
+
+    @cached_property
+    def flushes(self) -> list[tuple[Socket, str]]:
+        """The members whose persistence records must be deleted before it is applied."""
+        old = self.before.listeners if self.before else {}
+        return [
+            (socket, address)
+            for socket, listener in (self.after.listeners if self.after else {}).items()
+            for address, member in listener.members.items()
+            if member.flush is Flush.DONE
+            and socket in old
+            and old[socket].members.get(address, member).flush is not Flush.DONE
+        ]
 
     def capped(self, member_writes: int) -> Commit:
         """Leaves listeners for a later commit, so that a transaction ends before the device expires it."""

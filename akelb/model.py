@@ -91,6 +91,13 @@ class Check:
     vip: str = ""  # of a transparent check; the planner fills it in
 
 
+class Flush(StrEnum):
+    """What became of the clients that persisted on a member, once a higher group took its traffic."""
+
+    DONE = "flushed"
+    REFUSED = "unflushed"
+
+
 @dataclass(frozen=True, slots=True)
 class Member:
     address: str
@@ -105,6 +112,7 @@ class Member:
     drifted: bool = False  # its state on the device contradicts its tag
     notes: tuple[str, ...] = ()  # words of its tag that this version does not know
     healthy: bool | None = field(default=None, compare=False)  # None: not probed yet
+    flush: Flush | None = None  # None: it may have gained clients since the last
 
     @property
     def enabled(self) -> bool:

@@ -56,6 +56,7 @@ class LoadBalancer(LoadBalancerReader, Protocol):
     def apply(self, commits: Sequence[Commit]) -> list[Balancer | None]:
         """All or nothing, against the versions they were planned from. Returns what each left.
 
+        Their `flushes` come first, and are not undone. A refused one is marked so, and fails nothing.
         Raises Conflict (replan), Rejected (tell the user) or Unavailable (outcome unknown).
         """
 

@@ -10,15 +10,17 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
+from akelb.changes import Commit
 from akelb.cli.operating import DryRun, Yes, confirmed, open_operator, require_success
 from akelb.cli.options import ConfigFile, Name, Namespace, Output, OutputFormat
 from akelb.cli.rendering import plain
-from akelb.errors import UsageError
+from akelb.errors import AkelbError, UsageError
 from akelb.model import Balancer, Key
 from akelb.operations import shifting
-from akelb.operations.operator import Outcome
+from akelb.operations.operator import Outcome, then_flush
 from akelb.operations.shifting import Scope, Split
 from akelb.overview import Selection
+from akelb.planning.persistence import why_clients_stay
 from akelb.planning.shares import achieved_shares
 
 
@@ -43,12 +45,10 @@ def shift(
         selected = operator.survey(Selection(namespace, name))
         operator.require_known(split or ())
         scope = shifting.scope(selected, split)
-        planner = partial(shifting.shift, split=split)
+        planner = then_flush(partial(shifting.shift, split=split))
         changes = [commit for balancer in scope.balancers if (commit := planner(balancer))]
         for commit in changes:
-            assert commit.before is not None
-            assert commit.after is not None
-            _show_change(console, commit.before, commit.after)
+            _show_change(console, commit)
         for key, cause in scope.skipped.items():
             console.print(plain(f"{key}: skipped, because {cause}", "yellow"))
         for record in operator.unreadable:
@@ -67,10 +67,22 @@ def shift(
         typer.echo(
             json.dumps(_document(scope, split, {each.record.key for each in pending}, outcomes), indent=2)
         )
+    held = {key: cause for key, outcome in outcomes.items() if (cause := _why_unfinished(outcome))}
+    for key, cause in held.items():
+        Console(stderr=True).print(plain(f"{key}: {cause}"), soft_wrap=True)
     require_success(outcomes)
+    if held:
+        raise AkelbError(f"the split is set, but clients with affinity have not moved on {_count(len(held))}")
 
 
-def _show_change(console: Console, before: Balancer, after: Balancer) -> None:
+def _why_unfinished(outcome: Outcome) -> str | None:
+    return why_clients_stay(outcome, outcome.record.staying) if isinstance(outcome, Balancer) else None
+
+
+def _show_change(console: Console, commit: Commit) -> None:
+    before, after = commit.before, commit.after
+    assert before is not None
+    assert after is not None
     record = before.record
     console.print(
         plain(f"{record.key}  {', '.join(record.addresses)}  {_shares(before)}  ->  {_shares(after)}")
@@ -80,7 +92,9 @@ def _show_change(console: Console, before: Balancer, after: Balancer) -> None:
             console.print(
                 plain(f"  {cluster} has no healthy member, and gets its share once it has", "yellow")
             )
-    if record.migration is not None:
+    if why_clients_stay(after, after.record.staying) or commit.flushes:
+        console.print(plain("  clients with affinity leave the members on standby"))
+    if record.migration is not None and after.record.migration is None:
         console.print(plain(f"  this ends the migration to {record.migration.target}", "yellow"))
 
 
@@ -106,7 +120,7 @@ def _document(scope: Scope, split: Split | None, pending: set[Key], outcomes: Ma
         if key not in outcomes:
             vips.append(item(key, "planned" if key in pending else "unchanged"))
         elif isinstance(outcomes[key], Balancer):
-            vips.append(item(key, "changed"))
+            vips.append(item(key, "changed", _why_unfinished(outcomes[key])))
         else:
             vips.append(item(key, "failed", outcomes[key] or "it is gone"))
     return {"format": 1, "split": split, "vips": vips}

@@ -11,8 +11,8 @@ from akelb.changes import Commit
 from akelb.errors import AccessDenied, AkelbError, Unavailable
 from akelb.model import Balancer, Key
 from akelb.operations.migration_check import Scope
-from akelb.operations.operator import Operator, Outcome, Planner
-from akelb.planning.migrating import Cause
+from akelb.operations.operator import Operator, Outcome, Planner, then_flush
+from akelb.planning.migrating import Cause, persisting
 
 POLL = 5  # seconds between readings
 SECOND_LOOK = 2  # seconds until a bad reading is confirmed
@@ -91,6 +91,10 @@ class Migrator:
         if failed:
             count = f"{len(failed)} of {len(self._scope.balancers)}"
             return Result(Ending.STOPPED, f"{count} VIPs were not rolled back", failed)
+        if held := self._held_by_target():
+            return Result(
+                Ending.STOPPED, "every VIP has its earlier split again, but some clients stay", held
+            )
         return Result(Ending.ROLLED_BACK, "every VIP has its earlier split again")
 
     def _take_step(self, pause: float) -> Result | None:
@@ -153,12 +157,16 @@ class Migrator:
 
     def _retreat(self, degraded: dict[Key, list[Cause]]) -> Result:
         failed = self._return()
-        causes = {key: degraded.get(key, []) + failed.get(key, []) for key in degraded | failed}
+        left = self._held_by_target() | failed
+        causes = {key: degraded.get(key, []) + left.get(key, []) for key in degraded | left}
         what = f"{self._move.target} degraded at {self._step}%"
         if failed:
             count = f"{len(failed)} of {len(self._start)}"
             return Result(Ending.STOPPED, f"{what}, and {count} VIPs could not be rolled back", causes)
         return Result(Ending.DEGRADED, f"{what}, so the migration was rolled back", causes)
+
+    def _held_by_target(self) -> dict[Key, list[Cause]]:
+        return self._causes(lambda balancer: persisting(balancer, self._move.target))
 
     def _return(self) -> dict[Key, list[Cause]]:
         return self._change(self._plan_rollback, "returning")
@@ -166,6 +174,7 @@ class Migrator:
     def _change(self, planner: Planner, stage: Literal["shifting", "returning"]) -> dict[Key, list[Cause]]:
         balancers, outcomes = self.moving, list[Outcome]()
         failed: dict[Key, list[Cause]] = {}
+        planner = then_flush(planner)
 
         def plan(balancer: Balancer) -> Commit | None:
             commit = planner(balancer)
@@ -209,7 +218,8 @@ class Migrator:
                 continue
             late = Cause("NotArrived", f"{move.source} still gets new connections")
             new = Cause("New", f"{move.source} joined it after the check")
-            causes[key] = (move.obstacles(balancer) or [late]) if key in self._start else [new]
+            known = move.obstacles(balancer) or persisting(balancer, move.source)
+            causes[key] = (known or [late]) if key in self._start else [new]
         if causes:
             return Result(Ending.STOPPED, f"not every VIP has arrived at {move.target}", causes)
         return Result(Ending.ARRIVED, f"{len(self._start)} of {len(self.seen)} VIPs arrived at {move.target}")

@@ -10,7 +10,7 @@ from akelb.errors import UsageError
 from akelb.model import Balancer, Key
 from akelb.operations.operator import Operator
 from akelb.overview import Selection
-from akelb.planning.migrating import Cause, Move, other_migration
+from akelb.planning.migrating import Cause, Move, other_migration, persisting
 from akelb.spelling import quoted
 
 _STEP = re.compile(r"\s*([0-9]{1,3})\s*%?\s*")
@@ -63,6 +63,8 @@ def check_rollback(operator: Operator, move: Move, selection: Selection) -> Scop
             scope.add(balancer, move.obstacles_to_return(balancer))
         elif record.migration and not begun:  # the names were probably swapped, or mistaken
             scope.add(balancer, [other_migration(record.migration)])
+        elif not record.migration and persisting(balancer, move.target):  # a rollback that was cut short
+            scope.add(balancer, [])
     return scope
 
 

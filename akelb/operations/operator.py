@@ -12,6 +12,7 @@ from akelb.changes import Commit
 from akelb.errors import AccessDenied, AkelbError, Conflict, Unavailable, UsageError
 from akelb.model import Balancer, Key, Unreadable
 from akelb.overview import Selection
+from akelb.planning.persistence import plan_flush
 from akelb.protocols import LoadBalancer
 from akelb.spelling import suggestion
 
@@ -106,6 +107,27 @@ class Operator:
                 if isinstance(error, AccessDenied) or failures == ATTEMPTS:
                     raise
                 self.sleep(self._rng.uniform(0.02, 0.05) * 2**failures)
+
+
+def then_flush(planner: Planner) -> Planner:
+    """After a planner's weights, moves every cluster's persisting clients: its controller may be dead.
+
+    What the device has refused before is asked for once more.
+    """
+    asked: dict[Key, str] = {}  # at which version: while that stands, the commit has not landed
+
+    def plan(balancer: Balancer) -> Commit | None:
+        if commit := planner(balancer):
+            return commit
+        key = balancer.record.key
+        commit = plan_flush(
+            balancer, balancer.record.staying, retry=asked.get(key) in (None, balancer.version)
+        )
+        if commit and commit.flushes:
+            asked.setdefault(key, balancer.version)
+        return commit
+
+    return plan
 
 
 def _order(balancer: Balancer) -> tuple[str, str, Key]:

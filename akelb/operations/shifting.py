@@ -9,6 +9,7 @@ from typing import NamedTuple
 from akelb.changes import Commit
 from akelb.errors import UsageError
 from akelb.model import Balancer, Key
+from akelb.planning.persistence import why_clients_stay
 from akelb.planning.shifting import plan_shift
 from akelb.spelling import parse_cluster, quoted
 
@@ -43,7 +44,10 @@ def parse_split(words: Sequence[str]) -> dict[str, int]:
 
 def scope(balancers: Iterable[Balancer], split: Split | None) -> Scope:
     if split is None:
-        return Scope([each for each in balancers if each.record.split is not None], {})
+        unfinished = (
+            b for b in balancers if b.record.split is not None or why_clients_stay(b, b.record.staying)
+        )
+        return Scope(list(unfinished), {})
     concerned = [each for each in balancers if not split.keys().isdisjoint(each.record.entries)]
     skipped = {each.record.key: cause for each in concerned if (cause := _obstacle(each, split))}
     return Scope([each for each in concerned if each.record.key not in skipped], skipped)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import NamedTuple, TypeVar
 
-from akelb.model import Balancer, Entry, Listener, Member, Record, Socket
+from akelb.model import Balancer, Entry, Flush, Listener, Member, Record, Socket
 
 T = TypeVar("T")
 
@@ -87,6 +87,9 @@ def _listener(socket: Socket, old: Listener | None, new: Listener | None) -> Ite
             member = after.get(address) or before[address]
             weight = f", ratio {member.ratio}, group {member.group}" if verb in ("add", "reweigh") else ""
             yield Difference(verb, "member", f"{address} of {socket} ({member.cluster or 'by hand'}{weight})")
+    for address, member in after.items():
+        if member.flush is Flush.DONE and before.get(address, member).flush is not Flush.DONE:
+            yield Difference("flush", "member", f"{address} of {socket} (its persisting clients move)")
 
 
 def _member_verb(old: Member | None, new: Member | None) -> str | None:
@@ -96,6 +99,8 @@ def _member_verb(old: Member | None, new: Member | None) -> str | None:
         return "enable" if new.drain_until is None else "drain"
     if (old.ratio, old.group) != (new.ratio, new.group):
         return "reweigh"
+    if new.flush is Flush.DONE:
+        old = replace(old, flush=new.flush)  # that has a line of its own
     return None if old == new else "update"
 
 

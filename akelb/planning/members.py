@@ -70,7 +70,7 @@ def taken(balancer: Balancer, cluster: str, hosts: Collection[Host]) -> dict[str
 
 def _refreshed(member: Member, host: Host, check: Check) -> Member:
     if member.drain_until is not None:
-        member = replace(member, drain_until=None, offline=False, group=STANDBY, ratio=1)
+        member = replace(member, drain_until=None, offline=False, group=STANDBY, ratio=1, flush=None)
     if member.check != check:
         member = replace(member, check=check, healthy=None)
     if member.zone != host.zone or member.drifted:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from akelb.changes import Commit
 from akelb.model import Balancer, Migration, Phase, Record, Socket, family
+from akelb.planning.persistence import why_clients_stay
 from akelb.planning.shares import achieved_shares, contenders, serving, wanted_shares
 from akelb.planning.shifting import plan_shift
 
@@ -80,6 +81,8 @@ class Move:
         record = balancer.record
         if self.source in record.staying and (record.split is None or record.split.get(self.source)):
             return False
+        if persisting(balancer, self.source):
+            return False
         shares = (achieved_shares(balancer.listeners[socket]) for socket in self._sockets(record))
         return not self.obstacles(balancer) and not any(self.source in each for each in shares)
 
@@ -128,6 +131,11 @@ class Move:
             widest = max(listeners, key=lambda each: len(contenders(record, each)), default=None)
             shares = (wanted_shares(record, widest) if widest else {}) or {self.source: 100}
         return dict.fromkeys([self.source, self.target, *record.staying], 0) | _whole(shares, self.target)
+
+
+def persisting(balancer: Balancer, cluster: str) -> list[Cause]:
+    problem = why_clients_stay(balancer, [cluster])
+    return [Cause("ClientsPersist", problem)] if problem else []
 
 
 def other_migration(other: Migration) -> Cause:

@@ -49,7 +49,9 @@ def is_weighted(record: Record) -> bool:
 
 def _rewrite(listener: Listener, weights: Mapping[str, tuple[int, int]]) -> Listener:
     changed = {
-        address: replace(member, group=group, ratio=ratio)
+        address: replace(
+            member, group=group, ratio=ratio, flush=member.flush if group == member.group else None
+        )
         for address, (group, ratio) in weights.items()
         if ((member := listener.members[address]).group, member.ratio) != (group, ratio)
     }

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from akelb.changes import Commit
-from akelb.model import Check, Frontend, Key, Member, Migration, Phase, Port, Socket
+from akelb.model import Check, Flush, Frontend, Key, Member, Migration, Phase, Port, Socket
+from akelb_drivers.bigip.members import parse_tag, write_tag
 
 GROUPS = "ltm/data-group/internal"
 WEB = Key("Service", "default", "web")
@@ -104,3 +105,11 @@ def test_a_later_format_is_left_untouched_and_reported(world):
     assert (world.writes(), world.a.vips(), world.a.has_finalizer()) == ([], vips, True)
     assert world.a.reason() == world.b.reason() == "UnreadableRecord"
     assert "format 2" in world.b.condition()["message"]
+
+
+@pytest.mark.parametrize(("word", "flush"), [("flushed", Flush.DONE), ("unflushed", Flush.REFUSED)])
+def test_the_words_for_a_flush_keep_their_spelling_beside_unknown_ones(word, flush):
+    text = f"akelb cluster=cluster-a {word} later=kept"
+    tag = parse_tag(text)
+    assert (tag.flush, tag.notes) == (flush, ("later=kept",))
+    assert write_tag(Member("10.0.1.1", "cluster-a", flush=flush, notes=tag.notes)) == text

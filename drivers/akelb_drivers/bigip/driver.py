@@ -88,7 +88,8 @@ class BigIP:
         bookkeeping = 1 if commit.only_adds_members else 3
         old = commit.before.listeners.keys() if commit.before else set()
         new = commit.after.listeners.keys() if commit.after else set()
-        return bookkeeping + len(commit.new_claims) + 2 * len(old ^ new) + sum(commit.member_writes.values())
+        members = sum(commit.member_writes.values()) + len(commit.flushes)
+        return bookkeeping + len(commit.new_claims) + 2 * len(old ^ new) + members
 
     def apply(self, commits: Sequence[Commit]) -> list[Balancer | None]:
         return self.parts.writer.apply(commits)

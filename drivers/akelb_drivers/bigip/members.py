@@ -1,9 +1,10 @@
 """Pool members, and the tag in their description.
 
-    akelb cluster=<name> [zone=<zone>] [drain=<epoch>] [offline] [held]
+    akelb cluster=<name> [zone=<zone>] [drain=<epoch>] [offline] [held] [flushed | unflushed]
 
 `drain` tells akelb's own disables from a person's, and carries the deadline across restarts. `held`
-remembers that a person had disabled the member first.
+remembers that a person had disabled the member first. `flushed` says that its persistence records were
+deleted when it went on standby, and `unflushed` that the device refused that.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import sys
 from functools import lru_cache
 from typing import NamedTuple
 
-from akelb.model import Check, Member
+from akelb.model import Check, Flush, Member
 from akelb_drivers.bigip.connection import Json
 from akelb_drivers.bigip.names import Names, with_port, without_port
 from akelb_drivers.bigip.supports import Supports
@@ -29,6 +30,7 @@ class Tag(NamedTuple):
     offline: bool = False
     held: bool = False
     notes: tuple[str, ...] = ()
+    flush: Flush | None = None
 
 
 @lru_cache(maxsize=1024)
@@ -46,6 +48,8 @@ def parse_tag(description: str) -> Tag:
             tag = tag._replace(offline=True)
         elif word == "held":
             tag = tag._replace(held=True)
+        elif word in tuple(Flush):
+            tag = tag._replace(flush=Flush(word))
         else:
             tag = tag._replace(notes=(*tag.notes, word))
     return tag
@@ -57,6 +61,8 @@ def write_tag(member: Member) -> str:
         words.append(f"zone={member.zone}")
     if member.drain_until is not None:
         words += [f"drain={member.drain_until}", *["offline"] * member.offline, *["held"] * member.paused]
+    if member.flush:
+        words.append(member.flush)
     return " ".join((*words, *member.notes))
 
 
@@ -83,6 +89,7 @@ def read_member(item: Json, port: int, names: Names, supports: Supports) -> Memb
         offline=draining and tag.offline,
         drifted=draining and (not disabled or (tag.offline and not forced)),
         notes=tag.notes,
+        flush=tag.flush,
         healthy=_HEALTH.get(item.get("state", ""), False),
     )
 

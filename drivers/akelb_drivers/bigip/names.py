@@ -21,6 +21,7 @@ from akelb.model import Key, Port, Socket, family
 
 DATA_GROUPS = "ltm/data-group/internal"
 NODES = "ltm/node"
+PERSIST_RECORDS = "ltm/persistence/persist-records"
 POOLS = "ltm/pool"
 VIRTUALS = "ltm/virtual"
 VIRTUAL_ADDRESSES = "ltm/virtual-address"

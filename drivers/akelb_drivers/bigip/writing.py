@@ -14,7 +14,7 @@ from dataclasses import replace
 from akelb.changes import Commit
 from akelb.errors import Conflict, Rejected, Unavailable
 from akelb.model import Balancer
-from akelb_drivers.bigip import records, supports
+from akelb_drivers.bigip import persistence, records, supports
 from akelb_drivers.bigip.claims import Claims
 from akelb_drivers.bigip.connection import Environment, Refusal
 from akelb_drivers.bigip.failover import Pair
@@ -49,6 +49,7 @@ class Writer:
         for commit in commits:
             if commit.before is not None and not commit.before.guarded:
                 self._mend_guard(commit.before)
+        commits = [persistence.flush(self._pair, self._names, commit) for commit in commits]
         results = [self._result(commit) for commit in commits]
         try:
             commands = [

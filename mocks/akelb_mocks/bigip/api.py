@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from . import kinds, objects, system
+from . import kinds, objects, persistence, system
 from .auth import User
 from .editor import Editor
 from .errors import ApiError, misconfigured, syntax
@@ -46,6 +46,9 @@ class Api:
             return device.auth.serve_token(request, user, path.removeprefix(_TOKENS).lstrip("/"))
         if f"{path}/".startswith("/mgmt/tm/transaction/"):
             return self.transactions.serve(user, request)
+        if path == persistence.PATH and request.method == "DELETE":
+            persistence.delete(device, user, request)
+            return None
         if path.startswith("/mgmt/tm/") and (reply := system.serve(device, user, request)):
             return reply
         if request.method == "GET":

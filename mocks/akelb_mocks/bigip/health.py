@@ -15,6 +15,9 @@ class DataPlane(Protocol):
     def connections(self, pool: str, address: str, port: int) -> int:
         """Asked for stats, under the device's lock: answer quickly."""
 
+    def forget_clients(self, pool: str, address: str, port: int) -> None:
+        """Deletes a member's persistence records, under the device's lock. Its open flows stay."""
+
     def config_changed(self) -> None:
         """Called outside the lock, before the writer gets its reply. It may read the device."""
 

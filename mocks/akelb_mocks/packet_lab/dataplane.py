@@ -96,6 +96,11 @@ class DataPlane:
                 self._counts_expire = time.monotonic() + _COUNTS_LAST
             return self._counts[Target(pool, address, port)]
 
+    def forget_clients(self, pool: str, address: str, port: int) -> None:
+        with self._lock:
+            if self._running:
+                self._ruleset.apply(self._configuration, self._found, forget=Target(pool, address, port))
+
     def _watch(self) -> None:
         while self._running:
             self._wake.wait(_TICK)

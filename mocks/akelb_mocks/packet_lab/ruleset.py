@@ -48,6 +48,7 @@ class Ruleset:
         self._host = host
         self._numbers = itertools.count(1)
         self._marks: dict[Target, int] = {}
+        self._owners: dict[int, Target] = {}  # also by the marks that a member had before `forget`
         self._loaded: dict[Socket, _Loaded] = {}
         self._ingress: list[str] = []
         self._load([_SKELETON])
@@ -55,11 +56,18 @@ class Ruleset:
     def remove(self) -> None:
         self._load([f"delete table {_TABLE}"])
 
-    def apply(self, configuration: Configuration, found: Mapping[Check, bool | None]) -> None:
-        """Loads what differs, in one transaction. An untouched virtual keeps its place in the rotation."""
+    def apply(
+        self, configuration: Configuration, found: Mapping[Check, bool | None], forget: Target | None = None
+    ) -> None:
+        """Loads what differs, in one transaction. An untouched virtual keeps its place in the rotation.
+
+        `forget` gets a new mark, which voids its persistence records at once. Deleting them one by one
+        would race with the packets that refresh them.
+        """
+        kept = {target: mark for target, mark in self._marks.items() if target != forget}
         # A member that is deleted and added again gets a new mark. The old one still serves its flows.
-        marks = {target: self._marks.get(target) or next(self._numbers) for target in configuration.members}
-        script = [line for target in marks.keys() - self._marks for line in _member(target, marks[target])]
+        marks = {target: kept.get(target) or next(self._numbers) for target in configuration.members}
+        script = [line for target in marks.keys() - kept for line in _member(target, marks[target])]
         loaded = {}
         for virtual in configuration.virtuals:
             old = self._loaded.get(virtual.socket)
@@ -75,12 +83,17 @@ class Ruleset:
         if script:
             self._load(script)
         self._marks, self._loaded, self._ingress = marks, loaded, ingress
+        self._owners = {mark: target for mark, target in self._owners.items() if target in marks}
+        self._owners |= {mark: target for target, mark in marks.items()}
 
     def connections(self) -> Counter[Target]:
         marks: Counter[int] = Counter()
         for loaded in self._loaded.values():
             marks.update(mark for _, mark in self._list("map", f"{loaded.name}_open").get("elem", ()))
-        return Counter({target: marks[mark] for target, mark in self._marks.items()})
+        counts: Counter[Target] = Counter()
+        for mark, target in self._owners.items():
+            counts[target] += marks[mark]
+        return counts
 
     def replies(self) -> int:
         return int(self._list("counter", "replies")["packets"])

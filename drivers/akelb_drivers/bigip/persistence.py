@@ -1,0 +1,51 @@
+"""Deletes persistence records. They are not configuration, so no transaction can carry that."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from urllib.parse import urlencode
+
+import structlog
+
+from akelb.changes import Commit
+from akelb.errors import AccessDenied, Conflict, NotLeader, Unavailable
+from akelb.model import Flush
+from akelb_drivers.bigip.connection import Refusal
+from akelb_drivers.bigip.failover import Pair
+from akelb_drivers.bigip.names import PERSIST_RECORDS, Names, listener_name
+from akelb_drivers.bigip.unit import Command
+
+log = structlog.get_logger()
+
+
+def flush(pair: Pair, names: Names, commit: Commit) -> Commit:
+    """Deletes the records that a commit marks as deleted. Returns it with the marks that are true."""
+    after = commit.after
+    if after is None or not commit.flushes:
+        return commit
+    listeners, refused = dict(after.listeners), False
+    for socket, address in commit.flushes:
+        pool = names.full(listener_name(after.record.instance, socket))
+        # The request belongs to no partition, so no default route domain applies.
+        node = f"{address}%{names.domain}" if names.domain else address
+        refused = refused or not _delete(pair, pool, node)
+        if refused:
+            members = listeners[socket].members
+            marked = {address: replace(members[address], flush=Flush.REFUSED)}
+            listeners[socket] = replace(listeners[socket], members={**members, **marked})
+    return replace(commit, after=replace(after, listeners=listeners))
+
+
+def _delete(pair: Pair, pool: str, node: str) -> bool:
+    query = urlencode({"options": f"pool {pool} node-addr {node}"}, safe="/:")
+    try:
+        pair.write(Command("DELETE", f"{PERSIST_RECORDS}?{query}"))
+    except (Refusal, AccessDenied) as refusal:
+        log.warning("persistence_records_kept", pool=pool, member=node, error=str(refusal))
+        return False
+    except NotLeader:
+        raise
+    except Unavailable as error:
+        # No configuration was written, so the other commits of the transaction can go on without this one.
+        raise Conflict(f"the persistence records of {node} were not deleted: {error}") from None
+    return True
