@@ -1,0 +1,1 @@
+"""Measures akelb against the mock BIG-IP. docs/performance.md has the method and the figures."""

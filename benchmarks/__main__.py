@@ -1,0 +1,61 @@
+"""Runs the benchmarks, and prints the tables of docs/performance.md."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from benchmarks import crowd, soak
+from benchmarks.rig import Figures, rigged
+from benchmarks.workload import Size, Workload
+
+USUAL, LARGE = Size(100, 50, 60), Size(1000, 500, 120)
+
+
+def _workload(subject: str, size: Size, directory: Path) -> dict[str, Figures]:
+    with rigged(directory, subject, 2 if subject == "akelb" else 1) as rig:
+        return Workload(rig, size).run()
+
+
+def _crowd(nodes: int, directory: Path) -> dict[str, Figures]:
+    with rigged(directory, "akelb", 1 + crowd.CLUSTERS) as rig:
+        return crowd.run(rig, nodes)
+
+
+def _soak(directory: Path) -> dict[str, Figures]:
+    with rigged(directory, "akelb", 1, latency=0) as rig:
+        return soak.run(rig, 10_000)
+
+
+PARTS: dict[str, Callable[[Path], dict[str, Figures]]] = {
+    "akelb-100": partial(_workload, "akelb", USUAL),
+    "baseline-100": partial(_workload, "baseline", USUAL),
+    "akelb-1000": partial(_workload, "akelb", LARGE),
+    "baseline-1000": partial(_workload, "baseline", LARGE),
+    "crowd-50": partial(_crowd, 50),
+    "crowd-3": partial(_crowd, 3),
+    "soak": _soak,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")
+    parser.add_argument("--out", type=Path, default=Path("build/benchmarks"), help="for figures and the plot")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - PARTS.keys():
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    options.out.mkdir(parents=True, exist_ok=True)
+    for part in options.parts or PARTS:
+        print(part, file=sys.stderr)
+        with tempfile.TemporaryDirectory(prefix="akelb-benchmark-") as directory:
+            (options.out / f"{part}.json").write_text(json.dumps(PARTS[part](Path(directory)), indent=1))
+
+
+if __name__ == "__main__":
+    main()
