@@ -84,7 +84,10 @@ class Loop:
                 ((port, check),) = wanted.checks.items()
                 members = frozenset(f"{host.address}:{port.number}" for host in wanted.hosts)
                 profile = f"dsr_{wanted.terms.shared.frontend.idle_timeout}"
-                yield f"{ref.namespace}_{ref.name}_{port.number}", Vip(ref, port.number, members, check.port, profile)
+                yield (
+                    f"{ref.namespace}_{ref.name}_{port.number}",
+                    Vip(ref, port.number, members, check.port, profile),
+                )
 
     def _pass(self) -> None:
         ltm = self._ltm

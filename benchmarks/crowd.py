@@ -13,7 +13,7 @@ CLUSTERS, VIPS = 12, 20
 
 
 def run(rig: Rig, nodes: int) -> dict[str, Figures]:
-    """The first cluster makes the VIPs. The second joins them alone and leaves, and then all the rest join."""
+    """The first cluster makes the VIPs. The second joins them alone and leaves, then all the rest join."""
     founder, *joiners = rig.sites
     names = [f"web-{n}" for n in range(VIPS)]
     for site in rig.sites:

@@ -17,7 +17,9 @@ def run(rig: Rig, changes: int) -> dict[str, Figures]:
     site.add_nodes(NODES)
     site.start()
     rig.await_start(site)
-    rig.measure(lambda: [site.deploy(f"web-{n}") for n in range(SERVICES)], Census(SERVICES, SERVICES * NODES))
+    rig.measure(
+        lambda: [site.deploy(f"web-{n}") for n in range(SERVICES)], Census(SERVICES, SERVICES * NODES)
+    )
     memory = {"0": site.memory()}
     for turn in range(changes // 100):
         started, first = time.time(), turn * REPLACED

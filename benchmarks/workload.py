@@ -135,7 +135,10 @@ class Workload:
         started = time.time()
         peer.deploy("fresh")
         calls = rig.settle(started, self._census(more=2 * peer.nodes))
-        yield "join", rig.figures([c for c in calls if c.user == peer.name], started) | {"members": peer.nodes}
+        yield (
+            "join",
+            rig.figures([c for c in calls if c.user == peer.name], started) | {"members": peer.nodes},
+        )
 
         started = time.time()
         for name in many:

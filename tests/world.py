@@ -77,14 +77,19 @@ class Site:
             self.server.create(manifests.node(f"node-{n}", address))
         return list(addresses.values())
 
+    def set_node(self, n, *addresses, **options):
+        """Makes node-`n`, or gives it these addresses, labels and zone."""
+        self.server.apply(manifests.node(f"node-{n}", *addresses, **options))
+
     def deploy(self, name="web", annotations=None, *, shared=True, ready=True, ports=(80,), **spec):
         """A Service with one endpoint, on node-1."""
         annotations = {"mclb": str(shared).lower(), **(annotations or {})}
         self.server.create(manifests.service(name, ports=ports, annotations=annotations, **spec))
         self.set_endpoints(name, ["node-1"] if ready else [])
 
-    def set_endpoints(self, name, nodes):
-        endpoints = [(f"10.244.{self.number}.{n}", node, True) for n, node in enumerate(nodes, 1)]
+    def set_endpoints(self, name, nodes, family=4):
+        prefix = f"10.244.{self.number}." if family == 4 else f"fd00:244:{self.number}::"
+        endpoints = [(f"{prefix}{n}", node, True) for n, node in enumerate(nodes, 1)]
         self.server.apply(manifests.endpoint_slice(name, endpoints=endpoints))
 
     def annotate(self, name, annotations):
@@ -200,6 +205,18 @@ class World:
         writes = [request for request in self.device.requests if request.is_write]
         self.device.requests.clear()
         return writes
+
+    def assert_at_rest(self):
+        """A resync, a restart and another resync write nothing, to the device or to a Service."""
+        services = [site.server.list("Service") for site in self.sites]
+        self.writes()
+        self.resync()
+        for site in self.sites:
+            site.restart()
+        self.run()
+        self.resync()
+        assert [(r.method, r.path) for r in self.writes() if r.path.startswith("/mgmt/tm")] == []
+        assert [site.server.list("Service") for site in self.sites] == services
 
     def leftovers(self):
         """Everything in the partition but the clusters' registrations."""

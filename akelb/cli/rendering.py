@@ -12,9 +12,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from akelb.overview.values import Overview, Problem, Vip, VipCluster, VipMember
+from akelb.overview.values import Counts, Overview, Problem, Vip, VipCluster, VipMember, Zone
 
 BAR_WIDTH = 10
+_BY_HAND, _NO_ZONE = "(by hand)", "(no zone)"
 _PHASE_STYLES = {"active": "green", "evicted": "red"}
 
 
@@ -23,7 +24,9 @@ def render_details(overview: Overview, *, members: bool = False, vips: bool = Tr
     for vip in overview.vips if vips else ():
         parts += [render_vip(vip, members=members), Text()]
     if overview.problems:
-        parts += [plain("Problems", "bold red"), *_problems(overview.problems), Text()]
+        parts += [plain("Problems", "bold red"), *_problems(overview.problems, "red"), Text()]
+    if overview.warnings:
+        parts += [plain("Warnings", "bold yellow"), *_problems(overview.warnings, "yellow"), Text()]
     return Group(*parts)
 
 
@@ -31,15 +34,19 @@ def render_vip(vip: Vip, *, members: bool = False) -> RenderableType:
     details: list[RenderableType] = [*_notes(vip)]
     if vip.clusters:
         details.append(_clusters(vip))
+    if vip.zones:
+        details += [Text(), _zones(vip.zones)]
     if members and vip.members:
         details += [Text(), _members(vip.members)]
     return Group(_title(vip), _indented(Group(*details)))
 
 
 def summary(overview: Overview) -> Text:
-    counts = f"{counted(len(overview.vips), 'VIP')}, {counted(len(overview.problems), 'problem')}."
+    counts = [counted(len(overview.vips), "VIP"), counted(len(overview.problems), "problem")]
+    if overview.warnings:
+        counts.append(counted(len(overview.warnings), "warning"))
     names = ", ".join(each.name + " (evicted)" * each.evicted for each in overview.clusters)
-    return plain(f"{counts} Clusters: {names or 'none'}.")
+    return plain(f"{', '.join(counts)}. Clusters: {names or 'none'}.")
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -90,7 +97,7 @@ def _clusters(vip: Vip) -> Table:
             plain(cluster.name),
             plain(cluster.phase, _PHASE_STYLES.get(cluster.phase, "yellow")),
             _lines(_steering(vip, cluster)),
-            _health(cluster),
+            _health(cluster.members),
         ]
         ports = _ports_by_share(vip, cluster)
         if len(ports) == 1:
@@ -118,8 +125,19 @@ def _steering(vip: Vip, cluster: VipCluster) -> list[str]:
     return words + [f"priority {cluster.priority}"] * bool(cluster.priority) or ["-"]
 
 
-def _health(cluster: VipCluster) -> Text:
-    counts = cluster.members
+def _zones(zones: tuple[Zone, ...]) -> Table:
+    table = _table("ZONE", "HEALTHY", "USABLE", "CLUSTERS")
+    for zone in zones:
+        table.add_row(
+            plain(zone.name or _NO_ZONE),
+            _health(zone.members),
+            plain(str(zone.usable), "" if zone.usable else "red"),
+            plain(", ".join(zone.clusters) or _BY_HAND),
+        )
+    return table
+
+
+def _health(counts: Counts) -> Text:
     lines = [f"{counts.healthy}/{counts.total}"]
     lines += [f"{n} {word}" for n, word in ((counts.draining, "draining"), (counts.paused, "paused")) if n]
     return _lines(lines, "red" if counts.total and not counts.healthy else "")
@@ -148,15 +166,17 @@ def _bar(percent: float, style: str) -> Table:
 
 def _members(members: tuple[VipMember, ...]) -> Group:
     tables = []
+    zoned = any(member.zone for member in members)
     for socket, rows in groupby(members, lambda member: member.socket):
-        table = _table("MEMBER", "CLUSTER", "STATE", "RATIO", "GROUP")
+        table = _table("MEMBER", "CLUSTER", "STATE", "RATIO", "GROUP", *["ZONE"] * zoned)
         for member in rows:
             cells = (
                 member.address,
-                member.cluster or "(by hand)",
+                member.cluster or _BY_HAND,
                 _state(member),
                 member.ratio,
                 member.group,
+                *[member.zone or _NO_ZONE] * zoned,
             )
             table.add_row(*(plain(str(cell), "red" if member.healthy is False else "") for cell in cells))
         tables.append(Group(plain(socket, "cyan"), _indented(table)))
@@ -168,9 +188,9 @@ def _state(member: VipMember) -> str:
     return health + ", draining" * member.draining + ", paused" * member.paused
 
 
-def _problems(problems: tuple[Problem, ...]) -> Iterator[RenderableType]:
+def _problems(problems: tuple[Problem, ...], style: str) -> Iterator[RenderableType]:
     for subject, group in groupby(problems, _subject):
-        lines = Group(*(_problem(problem) for problem in group))
+        lines = Group(*(_problem(problem, style) for problem in group))
         yield _indented(Group(plain(subject, "bold"), _indented(lines)) if subject else lines)
 
 
@@ -178,6 +198,6 @@ def _subject(problem: Problem) -> str:
     return f"{problem.kind} {problem.namespace}/{problem.name}" if problem.kind else ""
 
 
-def _problem(problem: Problem) -> Text:
+def _problem(problem: Problem, style: str) -> Text:
     where = f" ({problem.cluster})" if problem.cluster else ""
-    return Text.assemble(plain(problem.reason, "red"), plain(f"{where}: {problem.message}"), overflow="fold")
+    return Text.assemble(plain(problem.reason, style), plain(f"{where}: {problem.message}"), overflow="fold")

@@ -67,7 +67,7 @@ def shift(
         typer.echo(
             json.dumps(_document(scope, split, {each.record.key for each in pending}, outcomes), indent=2)
         )
-    held = {key: cause for key, outcome in outcomes.items() if (cause := _why_unfinished(outcome))}
+    held = {key: why for key, outcome in outcomes.items() if (why := _why_unfinished(outcome))}
     for key, cause in held.items():
         Console(stderr=True).print(plain(f"{key}: {cause}"), soft_wrap=True)
     require_success(outcomes)

@@ -51,14 +51,14 @@ def status(
     name: Name = None,
     members: Annotated[bool, typer.Option("--members", help="List the members in the table.")] = False,
     problems: Annotated[
-        bool, typer.Option("--problems", help="Show only problems, and why any object has no VIP.")
+        bool, typer.Option("--problems", help="Show only problems, warnings, and why an object has no VIP.")
     ] = False,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it live, until interrupted.")] = False,
     interval: Annotated[
         str, typer.Option(metavar="DURATION", help="The pause between the reads of --watch.")
     ] = "2s",
 ) -> None:
-    """Show the VIPs, their clusters and shares, and any problems. Writes nothing."""
+    """Show the VIPs, their clusters, shares and zones, and any problems. Writes nothing."""
     pause = _interval(interval)
     config = configuration.load(config_file)
     console = Console()

@@ -17,8 +17,11 @@ from akelb.errors import Invalid
 from akelb.model import Balancer, Key, Object, Phase, Record, Ref, Registration, Report, Unreadable, Wanted
 from akelb.planning.joining import report_of
 from akelb.planning.leaving import Leave, plan_leave
+from akelb.planning.persistence import follow_up
 from akelb.planning.situation import AddressBook, Situation
 from akelb.planning.stacks import TROUBLES
+from akelb.wanted.annotations import asks_to_retain
+from akelb.wanted.source_ranges import still_open
 
 RESTORE_HOLD = 30.0  # seconds that peers get to claim their lost VIPs again
 
@@ -65,6 +68,7 @@ class Decider:
             and obj.get("publishedHere")
             and not is_deleting(obj)
             and not self._device.holds(ref)
+            and not any(self._device.is_unreadable(key.id) for key in self._keys(ref, obj, asks=False))
         ]
         if self.admitted and not self._lost.issuperset(lost):
             self._held_until = self._clock() + RESTORE_HOLD
@@ -96,6 +100,8 @@ class Decider:
             return extras[0]
         target = next((each for each in found.values() if isinstance(each, Balancer)), None)
         plan = self._join(ref, obj, stacked, held[0] if held else None, target)
+        if held:
+            plan = follow_up(plan, held[0], self._config.cluster, published(obj), self._clock())
         return replace(plan, wake=min(filter(None, (p.wake for p in (plan, *extras))), default=None))
 
     def _keys(self, ref: Ref, obj: Object | None, asks: bool) -> list[Key]:
@@ -121,14 +127,15 @@ class Decider:
             return stacked.join(obj, asked, held, target, situation)
         except Invalid as mistake:
             report = report_of(mistake)
+        exposed = still_open(obj, published(obj)) if held else ()
         record = held.record if held else situation.former
         if wanted := record and self._last_good(obj, stacked, record):
             _, found = self._device.look(ref, [wanted.key.id])
             observed = found.get(wanted.key.id)
             if not isinstance(observed, Unreadable):
-                return _overruled(stacked.join(obj, wanted, held, observed, situation), report)
+                return _overruled(stacked.join(obj, wanted, held, observed, situation), report, exposed)
         plan = self._leave(ref, obj, [held]) if held and not self._is_staying(held.record) else Plan()
-        return replace(plan, report=report)
+        return replace(plan, report=report, warnings=exposed)
 
     def _has_joined(self, held: Balancer | None) -> bool:
         entry = held.record.entries.get(self._config.cluster) if held else None
@@ -151,9 +158,9 @@ class Decider:
             return _let_go(obj, None)
         entry = held[0].record.entries.get(self._config.cluster)
         vanished = obj is None or (entry is not None and entry.uid != uid(obj))
-        return plan_leave(
-            Leave(self._config.cluster, reserve=vanished), held[0], self._clock(), published(obj)
-        )
+        # The entry lacks a `retain` that was set just before the deletion.
+        reserve = vanished or (obj is not None and asks_to_retain(obj))
+        return plan_leave(Leave(self._config.cluster, reserve), held[0], self._clock(), published(obj))
 
     def _shut_out(self, obj: Object | None, held: list[Balancer], asks: bool) -> Plan:
         name = self._config.cluster
@@ -196,10 +203,10 @@ class Decider:
         return address in self._named or self._cluster.is_published(address)
 
 
-def _overruled(plan: Plan, mistake: Report) -> Plan:
-    """A mistake in the object comes first, but does not hide a stack's trouble."""
+def _overruled(plan: Plan, mistake: Report, exposed: tuple[Report, ...]) -> Plan:
+    """A mistake in the object comes first, but hides neither an open VIP nor a stack's trouble."""
     hidden = [plan.report] if plan.report and plan.report.reason in TROUBLES else []
-    return replace(plan, report=mistake, warnings=(*hidden, *plan.warnings))
+    return replace(plan, report=mistake, warnings=(*exposed, *hidden, *plan.warnings))
 
 
 def _let_go(obj: Object | None, report: Report | None) -> Plan:

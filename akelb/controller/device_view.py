@@ -46,6 +46,9 @@ class DeviceView:
     def holds(self, ref: Ref) -> bool:
         return ref in self._held
 
+    def is_unreadable(self, key_id: str) -> bool:
+        return isinstance(self._found.get(key_id), Unreadable)
+
     def former(self, ref: Ref) -> Record | None:
         """The record that an object was in, if the device has lost it."""
         return self._former.get(ref)

@@ -17,6 +17,7 @@ from akelb.protocols import LoadBalancer
 from akelb.spelling import suggestion
 
 ATTEMPTS = 8
+ROUNDS = 200  # commits to one load balancer: 100 ports may take one each
 
 Planner = Callable[[Balancer], Commit | None]
 """The next commit for a load balancer as it now stands, or None once there is nothing left to do."""
@@ -92,7 +93,7 @@ class Operator:
         key, failures = balancer.record.key, 0
         current: Balancer | Unreadable | None = balancer
         stale = False
-        while True:
+        for _ in range(ROUNDS):
             try:
                 if stale:
                     current = self.device.observe([key.id]).get(key.id)
@@ -107,6 +108,7 @@ class Operator:
                 if isinstance(error, AccessDenied) or failures == ATTEMPTS:
                     raise
                 self.sleep(self._rng.uniform(0.02, 0.05) * 2**failures)
+        raise Conflict(f"{key} does not stay as it is written, after {ROUNDS} tries")
 
 
 def then_flush(planner: Planner) -> Planner:

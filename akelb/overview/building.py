@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from akelb.controller import objects
 from akelb.model import Balancer, Object, Record, Registration, Unreadable
-from akelb.overview.problems import problems_of
+from akelb.overview.problems import problems_of, warnings_of
 from akelb.overview.values import FORMAT, Overview, Problem, Registered
 from akelb.overview.vips import describe
 
@@ -70,6 +70,7 @@ def build(
             *(Problem("UnreadableRecord", f"{each.name}: {each.why}") for each in unreadable),
             *problems,
         ),
+        warnings=tuple(warning for balancer in balancers for warning in warnings_of(balancer)),
     )
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from akelb.model import Balancer, Member, Phase
 from akelb.overview.values import Problem, Vip
 from akelb.overview.vips import sockets_in_order
+from akelb.overview.zones import sole_zones
 from akelb.planning.agreement import warnings
 from akelb.planning.ownership import sockets
 from akelb.planning.weights import is_weighted
@@ -25,6 +26,22 @@ def problems_of(balancer: Balancer, vip: Vip) -> list[Problem]:
         *_strangers(balancer),
     )
     return [replace(each, kind=vip.kind, namespace=vip.namespace, name=vip.name) for each in found]
+
+
+def warnings_of(balancer: Balancer) -> list[Problem]:
+    key, order = balancer.record.key, sockets_in_order(balancer)
+    return [
+        Problem(
+            "SingleZone",
+            f"losing zone {zone} would take down {_some(sorted(at_risk, key=order.index))}: "
+            "no member in another zone could take over",
+            key.cluster or None,
+            key.kind,
+            key.namespace,
+            key.name,
+        )
+        for zone, at_risk in sole_zones(balancer).items()
+    ]
 
 
 def _health(balancer: Balancer) -> Iterator[Problem]:

@@ -48,6 +48,17 @@ class VipMember:
     paused: bool
     ratio: int
     group: int
+    zone: str | None
+
+
+@dataclass(frozen=True)
+class Zone:
+    """A VIP's members in one zone, of every cluster."""
+
+    name: str | None
+    clusters: tuple[str, ...]
+    members: Counts
+    usable: int  # healthy, enabled and with a ready endpoint to send to, on every port
 
 
 @dataclass(frozen=True)
@@ -70,6 +81,7 @@ class Vip:
     migration: Move | None
     clusters: tuple[VipCluster, ...]
     members: tuple[VipMember, ...]
+    zones: tuple[Zone, ...]
 
 
 @dataclass(frozen=True)
@@ -95,3 +107,4 @@ class Overview:
     clusters: tuple[Registered, ...]
     vips: tuple[Vip, ...]
     problems: tuple[Problem, ...]
+    warnings: tuple[Problem, ...]  # risks, where nothing is wrong yet

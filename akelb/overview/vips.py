@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from akelb.model import Balancer, Member, Socket, family
-from akelb.overview.values import Counts, Move, Share, Vip, VipCluster, VipMember
+from akelb.overview.values import Move, Share, Vip, VipCluster, VipMember
+from akelb.overview.zones import count, zones_of
 from akelb.planning.shares import achieved_shares, wanted_shares
 
 
@@ -29,6 +30,7 @@ def describe(balancer: Balancer) -> Vip:
             for socket in sockets_in_order(balancer)
             for member in sorted(balancer.listeners[socket].members.values(), key=_member_order)
         ),
+        zones=zones_of(balancer),
     )
 
 
@@ -45,7 +47,7 @@ def _cluster(balancer: Balancer, cluster: str) -> VipCluster:
         standby=entry.standby,
         percent=entry.terms.percent,
         priority=entry.terms.priority,
-        members=_count(list(balancer.members(cluster))),
+        members=count(list(balancer.members(cluster))),
         shares=tuple(
             _share(balancer, socket, cluster)
             for socket in sockets_in_order(balancer)
@@ -60,16 +62,6 @@ def _share(balancer: Balancer, socket: Socket, cluster: str) -> Share:
     return Share(str(socket), round(wanted, 2), round(achieved_shares(listener).get(cluster, 0.0), 2))
 
 
-def _count(members: list[Member]) -> Counts:
-    addresses = {member.address for member in members}
-    return Counts(
-        total=len(addresses),
-        healthy=len(addresses - {member.address for member in members if not member.healthy}),
-        draining=len({member.address for member in members if member.drain_until is not None}),
-        paused=len({member.address for member in members if member.paused}),
-    )
-
-
 def _member(socket: Socket, member: Member) -> VipMember:
     return VipMember(
         socket=str(socket),
@@ -80,6 +72,7 @@ def _member(socket: Socket, member: Member) -> VipMember:
         paused=member.paused,
         ratio=member.ratio,
         group=member.group,
+        zone=member.zone or None,
     )
 
 

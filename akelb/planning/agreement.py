@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from akelb.clients import Clients
 from akelb.errors import Invalid
-from akelb.model import Balancer, Record, Report, Shared, Terms, family
+from akelb.model import Balancer, Phase, Record, Report, Shared, Terms, family
 from akelb.planning.ownership import serves
 from akelb.planning.shares import active_group, configured_shares, percent, wanted_shares
 from akelb.planning.weights import is_weighted
@@ -40,6 +40,24 @@ def other_clients(record: Record, cluster: str, version: int) -> dict[str, Clien
     }
     own = admitted.get(cluster)
     return {peer: theirs for peer, theirs in admitted.items() if own is not None and theirs != own}
+
+
+def may_serve(balancer: Balancer, cluster: str, version: int) -> bool:
+    """False where the cluster's members could open a VIP that a peer keeps closed, or the reverse.
+
+    Where nobody serves, as after the loss of a pool, the narrowest ranges go first, and then the oldest.
+    """
+    record = balancer.record
+    others = other_clients(record, cluster, version)
+    if not others or serves(balancer, cluster, version):
+        return True
+    if any(serves(balancer, peer, version) for peer in others):
+        return False
+    entries = [entry for _, entry in record.by_standing() if version in entry.terms.families]
+    entries = [entry for entry in entries if entry.phase is Phase.ACTIVE] or entries
+    ranges = [Clients.of(entry.terms.shared.source_ranges, version) for entry in entries]
+    first = next(one for one in ranges if all(two.exceed(one) or not one.exceed(two) for two in ranges))
+    return first == Clients.of(record.entries[cluster].terms.shared.source_ranges, version)
 
 
 def _open_through_peers(balancer: Balancer, cluster: str) -> Iterator[Report]:

@@ -175,7 +175,7 @@ def _serve(balancer: Balancer, wanted: Wanted, situation: Situation) -> tuple[Ba
         if hosts:
             check = wanted.checks[socket.port]
             check = replace(check, vip=socket.address) if check.transparent else check
-            listener, spared = members.follow(listener, cluster, hosts, check, drain)
+            listener, spared = members.follow(listener, cluster, hosts, check, drain, wanted.terms.serving)
             waiting |= spared
         else:  # an empty list of nodes is likelier a fault than a wish: only finish the drains begun
             enabled = [member.address for member in listener.of(cluster) if member.drain_until is None]
@@ -191,11 +191,8 @@ def _serve(balancer: Balancer, wanted: Wanted, situation: Situation) -> tuple[Ba
 
 def _admitted(balancer: Balancer, socket: Socket, wanted: Wanted, situation: Situation) -> bool:
     """Whether members in this listener would lose no connection that a peer could have served."""
-    version = family(socket.address)
-    if agreement.other_clients(balancer.record, situation.cluster, version) and not ownership.serves(
-        balancer, situation.cluster, version
-    ):
-        return False  # its members could open a VIP that the peers keep closed
+    if not agreement.may_serve(balancer, situation.cluster, family(socket.address)):
+        return False
     listener = balancer.listeners.get(socket)
     live = {m.cluster for m in listener.members.values() if m.drain_until is None} if listener else set()
     if live <= {situation.cluster}:

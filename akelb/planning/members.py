@@ -21,8 +21,18 @@ class Followed(NamedTuple):
     waiting: bool  # some members are spared until their successors have been probed
 
 
-def follow(listener: Listener, cluster: str, hosts: Collection[Host], check: Check, drain: Drain) -> Followed:
-    """Adds a member for each host, and drains the cluster's others. New ones await their weights."""
+def follow(
+    listener: Listener,
+    cluster: str,
+    hosts: Collection[Host],
+    check: Check,
+    drain: Drain,
+    serving: Collection[str] | None = None,
+) -> Followed:
+    """Adds a member for each host, and drains the cluster's others. New ones await their weights.
+
+    `serving` are the hosts that answer, if not all do.
+    """
     own = {member.address: member for member in listener.of(cluster)}
     wanted = {}
     for host in hosts:
@@ -31,7 +41,7 @@ def follow(listener: Listener, cluster: str, hosts: Collection[Host], check: Che
             wanted[host.address] = _refreshed(member, host, check)
         elif host.address not in listener.members:  # else it is another's: `taken` reports it
             wanted[host.address] = Member(host.address, cluster, check, group=STANDBY, zone=host.zone)
-    wanted |= (spared := _spared(own, wanted))
+    wanted |= (spared := _spared(own, wanted, serving))
     listener = drain_members(listener, cluster, drain, keep=wanted)
     return Followed(replace(listener, members={**listener.members, **wanted}), bool(spared))
 
@@ -78,7 +88,9 @@ def _refreshed(member: Member, host: Host, check: Check) -> Member:
     return member
 
 
-def _spared(own: Mapping[str, Member], wanted: Mapping[str, Member]) -> dict[str, Member]:
+def _spared(
+    own: Mapping[str, Member], wanted: Mapping[str, Member], serving: Collection[str] | None
+) -> dict[str, Member]:
     """The members to leave as they are for now, because nothing else is known to be healthy.
 
     A member gets no traffic until its monitor has answered. So swapping every member, or every
@@ -93,6 +105,8 @@ def _spared(own: Mapping[str, Member], wanted: Mapping[str, Member]) -> dict[str
         for address, member in own.items()
         if member.enabled
         and (address not in wanted or (wanted[address].check != member.check and member.healthy is not False))
+        # A host without a pod drops what it gets, whatever its old monitor says.
+        and (address not in wanted or serving is None or address in serving)
     }
     if any(m.enabled and m.healthy is None and address not in touched for address, m in wanted.items()):
         return touched

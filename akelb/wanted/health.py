@@ -35,6 +35,11 @@ class Targets:
         port = self.ports.get(Port("TCP", number))
         return port.node_port if port else 0
 
+    def sees_pods(self, check: Check) -> bool:
+        """Whether, under policy Local, the check fails on a node that has none."""
+        forwarded = (port.node_port for port in self.ports.values())
+        return check.transparent or check.port in (self.health_check_node_port, *forwarded)
+
 
 def checks(
     targets: Targets, overrides: Mapping[int | None, Override], strict: bool = True

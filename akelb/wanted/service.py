@@ -76,6 +76,8 @@ def wanted_service(
     health_port = (spec.get("healthCheckNodePort") or 0) if local else 0
     targets = health.Targets(ports, health_port, config.kube_proxy_health_port)
     checks = health.checks(targets, settings.overrides, strict=last_good is None)
+    if local and not all(map(targets.sees_pods, checks.values())):
+        settings = replace(settings, max_members=1)  # leaves only the nodes that hold endpoints
     hosts, serving = _hosts(obj, settings, request.families, tuple(nodes), endpoints.nodes if local else ())
     # Under policy Local, pods on nodes that cannot be members serve nobody.
     out_of_reach = local and bool(hosts) and not serving

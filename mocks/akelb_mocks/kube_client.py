@@ -54,7 +54,10 @@ class KubeClient:
     def apply(self, obj: Object) -> Object:
         """Server-side apply, which removes only fields that an earlier `apply` set. Sets a status too."""
         path = self._path(obj["kind"], self._namespace_for(obj), obj["metadata"]["name"])
-        applied = self.request("PATCH", path, obj, "apply-patch+yaml", fieldManager="admin", force="true")
+        body = {
+            key: value for key, value in obj.items() if key != "status"
+        }  # apply takes one InternalIP only
+        applied = self.request("PATCH", path, body, "apply-patch+yaml", fieldManager="admin", force="true")
         if "status" in obj:
             return self.request("PATCH", f"{path}/status", {"status": obj["status"]}, "merge-patch+json")
         return applied

@@ -201,3 +201,24 @@ def test_a_setting_that_does_not_apply_is_refused(world, annotation, said):
     world.run()
     assert (vips(world.a), world.leftovers()) == ([], [])
     assert said in world.a.events()[0]["message"]
+
+
+def test_source_ranges_on_a_live_ingress_say_that_the_vip_is_still_open(world):
+    deploy(world.a)
+    world.run()
+    ranges = {"service.beta.kubernetes.io/load-balancer-source-ranges": "10.0.0.0/8"}
+    edit(world.a, {"metadata": {"annotations": ranges}})
+    world.run()
+    (warning,) = (event["message"] for event in world.a.events() if event["reason"] == "StillOpen")
+    assert warning.startswith(f"{vips(world.a)[0]} is still open to everybody")
+    assert world.serving() == A
+
+
+def test_an_ingress_has_a_vip_of_each_family_of_its_vms(world):
+    pools = {"default": ["203.0.113.1", "2001:db8::1"]}
+    for vms, expected in (([*A, "fd00:1::1"], pools["default"]), (A, ["203.0.113.1"])):
+        world.a.restart(ingress_classes={"edge": {"addresses": vms}}, address_pools=pools)
+        if ingress(world.a) is None:
+            deploy(world.a)
+        world.run(31)
+        assert (vips(world.a), sorted(m["address"] for m in world.members())) == (expected, sorted(vms))

@@ -71,14 +71,15 @@ class Claims:
         """A record's VIP as the device writes it, if it was made under another `route_domain`."""
         for item in items.values():
             tag = _TAG.fullmatch(item.get("description", ""))
-            address = item.get("address", "")
+            # The name, because an address in route domain 0 reads back without its suffix.
+            address = item["name"].partition("%")[0]
             if (
                 tag
                 and (tag[1], tag[2]) == (record.key.id, record.instance)
-                and address.partition("%")[0] in record.all_addresses
-                and self._names.bare(address, item["partition"]) is None
+                and address in record.all_addresses
+                and item["name"] != self._names.routed(address)
             ):
-                return str(address)
+                return str(item["name"])
         return None
 
     def load_others(self, nodes: list[Json]) -> None:

@@ -33,7 +33,8 @@ def flush(pair: Pair, names: Names, commit: Commit) -> Commit:
             members = listeners[socket].members
             marked = {address: replace(members[address], flush=Flush.REFUSED)}
             listeners[socket] = replace(listeners[socket], members={**members, **marked})
-    return replace(commit, after=replace(after, listeners=listeners))
+    # A second refusal changes no member, and the new version is all that shows that it was asked for.
+    return replace(commit, after=replace(after, listeners=listeners), announce=True)
 
 
 def _delete(pair: Pair, pool: str, node: str) -> bool:

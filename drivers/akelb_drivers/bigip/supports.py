@@ -141,6 +141,8 @@ class Supports:
     def _load_nodes(self, known: _Known) -> list[Json]:
         nodes = list(self._pair.active.items(NODES, select="fullPath,partition,address,description"))
         for node in nodes:
+            if self._names.domain and node["fullPath"].endswith("_rd0"):
+                continue  # its address reads back as if it were in the partition's default domain
             if address := self._names.bare(node.get("address", ""), node["partition"]):
                 known.paths[address] = node["fullPath"]
                 if node.get("description") == TAG and node["partition"] == self._names.partition:
@@ -149,7 +151,8 @@ class Supports:
 
     def _make_node(self, address: str) -> str:
         # The plain name may belong to the same address in another route domain.
-        for name in (node_name(address), f"{node_name(address)}_rd{self._names.domain}"):
+        choices = [node_name(address), f"{node_name(address)}_rd{self._names.domain}"]
+        for name in choices[1:] if self._names.default_domain and not self._names.domain else choices:
             try:
                 return self._create(NODES, name, {"address": self._names.routed(address)}, address)
             except Refusal as refusal:

@@ -217,6 +217,14 @@ class Lab(Harness):
                 cluster.controller = start_controller(cluster.config)
             self._stopped = False
 
+    @contextlib.contextmanager
+    def zone_lost(self, zone: str) -> Iterator[None]:
+        """Its nodes and their pods fall silent in every cluster. Kubernetes is not told."""
+        with contextlib.ExitStack() as stack:
+            for node in (node for cluster in self.clusters for node in cluster.nodes if node.zone == zone):
+                stack.enter_context(self.network.cut_off(node.host))
+            yield
+
     def _controllers(self) -> list[Process]:
         return [] if self._stopped else [cluster.controller for cluster in self.clusters]
 

@@ -136,6 +136,16 @@ class Network:
         pod.ip(f"route add default via {v4}1", f"route add default via {v6}1")
         return pod
 
+    @contextmanager
+    def cut_off(self, host: Host) -> Iterator[None]:
+        """Takes the host off the bridge. To its neighbours it is dead: nothing answers or refuses."""
+        port = f"port{host.ipv4.rpartition('.')[2]}"
+        self._switch.ip(f"link set {port} nomaster")
+        try:
+            yield
+        finally:
+            self._switch.ip(f"link set {port} master br0")
+
     def _create(self, name: str, *addresses: str) -> Host:
         if not re.fullmatch(r"[\w.-]{1,63}", name, re.ASCII):
             raise ValueError(f"a host's name is 1 to 63 letters, digits, '.', '-' or '_', not {name!r}")

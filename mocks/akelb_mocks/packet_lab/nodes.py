@@ -32,6 +32,7 @@ class Node:
     host: Host
     pod_host: Host
     proxy: Process
+    zone: str = ""
 
     @property
     def name(self) -> str:
@@ -77,6 +78,6 @@ def run_node(
             name=f"kube-proxy of {host.name}",
         )
         try:
-            yield Node(server.name, host, pod_host, proxy)
+            yield Node(server.name, host, pod_host, proxy, zone)
         finally:
             proxy.stop(grace=0)

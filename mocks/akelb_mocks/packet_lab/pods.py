@@ -60,9 +60,11 @@ class App:
         while self._pods:
             self._pods.pop().stop(grace=0)
 
-    def set_ready(self, ready: bool) -> None:
-        ipv4 = [(node.pod_host.ipv4, node.name, ready) for node in self.nodes]
-        ipv6 = [(node.pod_host.ipv6, node.name, ready) for node in self.nodes]
+    def set_ready(self, ready: bool, lost_zone: str | None = None) -> None:
+        """The pods in `lost_zone` are never ready."""
+        states = [(node, ready and node.zone != lost_zone) for node in self.nodes]
+        ipv4 = [(node.pod_host.ipv4, node.name, state) for node, state in states]
+        ipv6 = [(node.pod_host.ipv6, node.name, state) for node, state in states]
         for endpoints in (ipv4, ipv6):
             endpoint_slice = manifests.endpoint_slice(self.name, NAMESPACE, endpoints, self.ports)
             for port in endpoint_slice["ports"]:
@@ -73,8 +75,12 @@ class App:
         self.server.create(manifests.service(self.name, NAMESPACE, self.ports, annotations, **spec))
 
     def annotate(self, key: str, value: str | None) -> None:
-        patch = {"metadata": {"annotations": {f"ake.cyberagent.io/{key}": value}}}
-        self.server.patch("Service", NAMESPACE, self.name, patch)
+        self.edit({key: value})
+
+    def edit(self, annotations: Mapping[str, str | None] | None = None, **spec: Any) -> None:
+        """Changes annotations and fields of the spec in one write."""
+        full = {f"ake.cyberagent.io/{key}": value for key, value in (annotations or {}).items()}
+        self.server.patch("Service", NAMESPACE, self.name, {"metadata": {"annotations": full}, "spec": spec})
 
     def delete_service(self) -> None:
         self.server.delete("Service", NAMESPACE, self.name)

@@ -1,0 +1,76 @@
+"""Counts a load balancer's members by zone, and finds the sockets that depend on one zone."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from akelb.model import Balancer, Listener, Member, Record, Socket
+from akelb.overview.values import Counts, Zone
+from akelb.planning.ownership import sockets
+from akelb.planning.shares import serving
+
+
+def count(members: Collection[Member]) -> Counts:
+    addresses = {member.address for member in members}
+    return Counts(
+        total=len(addresses),
+        healthy=len(addresses - {member.address for member in members if not member.healthy}),
+        draining=len({member.address for member in members if member.drain_until is not None}),
+        paused=len({member.address for member in members if member.paused}),
+    )
+
+
+def zones_of(balancer: Balancer) -> tuple[Zone, ...]:
+    """Empty where no member has a zone. Otherwise those without one come last."""
+    by_zone: dict[str, list[Member]] = defaultdict(list)
+    for listener in balancer.listeners.values():
+        for member in listener.members.values():
+            by_zone[member.zone].append(member)
+    if not any(by_zone):
+        return ()
+    usable = _usable_on_every_port(balancer)
+    return tuple(
+        Zone(
+            name=name or None,
+            clusters=tuple(sorted({member.cluster for member in members if member.cluster})),
+            members=count(members),
+            usable=len({member.address for member in members} & usable),
+        )
+        for name, members in sorted(by_zone.items(), key=lambda item: (not item[0], item[0]))
+    )
+
+
+def sole_zones(balancer: Balancer) -> dict[str, list[Socket]]:
+    """By zone, the sockets that have no usable member outside it. One that is down already is left out."""
+    found = defaultdict(list)
+    for socket, listener in _in_use(balancer).items():
+        zones = {member.zone for member in _usable(balancer.record, listener)}
+        if len(zones) == 1 and (zone := zones.pop()):  # members without a zone may be anywhere
+            found[zone].append(socket)
+    return dict(sorted(found.items()))
+
+
+def _in_use(balancer: Balancer) -> dict[Socket, Listener]:
+    """A port or an address that is on its way out says nothing about a zone."""
+    record = balancer.record
+    asked = {socket for entry in record.staying.values() for socket in sockets(record, entry.terms)}
+    return {socket: listener for socket, listener in balancer.listeners.items() if socket in asked}
+
+
+def _usable_on_every_port(balancer: Balancer) -> set[str]:
+    usable: set[str] = set()
+    unusable: set[str] = set()
+    for listener in _in_use(balancer).values():
+        here = {member.address for member in _usable(balancer.record, listener)}
+        usable |= here
+        unusable |= listener.members.keys() - here
+    return usable - unusable
+
+
+def _usable(record: Record, listener: Listener) -> list[Member]:
+    """The members that answer now, or would take over with no controller: the priority group is no matter."""
+    members = [member for member in listener.members.values() if member.cluster is None and member.enabled]
+    for cluster, entry in record.staying.items():
+        members += serving(entry, listener.of(cluster))
+    return [member for member in members if member.healthy]

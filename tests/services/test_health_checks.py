@@ -1,0 +1,191 @@
+"""Health checks, and the fields of a Service that decide what there is to probe."""
+
+import pytest
+
+from tests.services.probes import DUAL, Probes, add_ipv6, monitors
+
+A, B = ["10.0.1.1", "10.0.1.2"], ["10.0.2.1", "10.0.2.2"]
+LOCAL = {"externalTrafficPolicy": "Local"}
+HEALTHZ = ("http", "/healthz", 5, 16)
+
+
+def checks(world, cluster="cluster-a"):
+    """What probes the cluster's members: their port, and destination, protocol, path, interval, timeout."""
+    by_path, found = monitors(world), set()
+    for member in world.members(cluster):
+        monitor = by_path[member["monitor"].strip()]
+        path = monitor["send"].split()[1].replace("\\", "") if monitor["protocol"] != "tcp" else ""
+        assert (monitor["transparent"] == "enabled") == (not monitor["destination"].startswith("*"))
+        port = int(member["name"].rpartition(":")[2])
+        found.add(
+            (port, monitor["destination"], monitor["protocol"], path, monitor["interval"], monitor["timeout"])
+        )
+    return found
+
+
+def node_ports(site):
+    return [f"*:{port['nodePort']}" for port in site.service()["spec"]["ports"]]
+
+
+def annotate(site, **overrides):
+    site.annotate("web", {f"health-check-{key}".replace("_", "."): text for key, text in overrides.items()})
+
+
+def test_each_override_replaces_the_monitors_with_a_member_up_throughout(world):
+    a, probes = world.a, Probes(world)
+    a.deploy(ports=(80, 443))
+    world.run()
+    (vip,), (http, https) = a.vips(), node_ports(a)
+    default = [(http, "tcp", "", 5, 16), (https, "tcp", "", 5, 16)]
+    steps = [
+        ({}, default),
+        ({"interval": "2s"}, [(http, "tcp", "", 2, 7), (https, "tcp", "", 2, 7)]),
+        ({"interval": None, "timeout_443": "1m"}, [default[0], (https, "tcp", "", 5, 60)]),
+        (
+            {"timeout_443": None, "path": "/up?deep=1", "protocol_443": "HTTPS"},
+            [(http, "http", "/up?deep=1", 5, 16), (https, "https", "/up?deep=1", 5, 16)],
+        ),
+        (
+            {"path": None, "protocol_443": None, "port_80": "9100", "port_443": "tcp-80"},
+            [("*:9100", "tcp", "", 5, 16), default[0]],
+        ),
+        (
+            {"port_80": None, "port_443": None, "transparent": "true"},
+            [(f"{vip}:80", "tcp", "", 5, 16), (f"{vip}:443", "tcp", "", 5, 16)],
+        ),
+        ({"transparent": None}, default),
+    ]
+    probes.watch()
+    for overrides, (of_80, of_443) in steps:
+        annotate(a, **overrides)
+        world.run()
+        assert (a.reason(), checks(world), len(monitors(world))) == (
+            "Serving",
+            {(80, *of_80), (443, *of_443)},
+            2,
+        )
+        assert probes.always_served(vip, 80)
+        assert probes.always_served(vip, 443)
+        writes = world.writes()
+        assert {write.method for write in writes if "/monitor/" in write.path} <= {"POST", "DELETE"}
+        assert [write for write in writes if write.method == "DELETE" and "/ltm/pool" in write.path] == []
+        world.resync()
+        assert world.writes() == []
+
+
+def test_a_check_is_a_clusters_own_and_its_monitor_stays_while_anybody_uses_it(world):
+    a, b = world.sites
+    own = {"health-check-port": "9100", "health-check-path": "/up"}
+    a.deploy(annotations=own)
+    b.deploy(annotations=own)
+    world.run()
+    assert len(monitors(world)) == 1
+    annotate(a, path="/ready")
+    world.run()
+    assert checks(world) == {(80, "*:9100", "http", "/ready", 5, 16)}
+    assert checks(world, "cluster-b") == {(80, "*:9100", "http", "/up", 5, 16)}
+    annotate(b, path="/ready")
+    world.run()
+    assert len(monitors(world)) == 1
+    world.assert_at_rest()
+
+
+def test_a_transparent_check_follows_the_vip_of_its_family(world):
+    a = world.a
+    add_ipv6(a)
+    a.deploy("web", {"health-check-transparent": "true", "address": "203.0.113.8, 2001:db8::8"}, **DUAL)
+    world.run()
+    a.annotate("web", {"address": "203.0.113.8, 2001:DB8:0::9"})
+    world.run(40)
+    assert {check[1] for check in checks(world)} == {"203.0.113.8:80", "2001:db8::9.80"}
+    assert len(monitors(world)) == 2
+    world.assert_at_rest()
+
+
+def test_a_check_that_cannot_work_is_reported_and_the_last_good_one_stays(world):
+    a = world.a
+    a.deploy(annotations={"health-check-path.80": "/up"}, ports=(80, (53, "UDP")))
+    world.run()
+    world.writes()
+    for key, text, said in [
+        ("timeout", "5s", "must be longer than the interval"),
+        ("protocol", "http", "port 53 has no TCP node port"),
+        ("transparent", "true", "the VIP has no TCP port 53"),
+        ("interval_8080", "1s", "the Service has no port 8080"),
+        ("port", "admin", "no port named 'admin'"),
+    ]:
+        annotate(a, **{key: text})
+        world.run(0)
+        assert (a.reason(), world.writes()) == ("InvalidAnnotation", [])
+        assert said in a.condition()["message"]
+        annotate(a, **{key: None})
+    world.run(0)
+    assert (a.reason(), world.writes()) == ("Serving", [])
+
+
+def test_without_node_ports_kube_proxy_is_probed_and_the_endpoints_are_followed(world):
+    a, b = world.sites
+    probes = Probes(world)
+    a.deploy()
+    b.deploy(allocateLoadBalancerNodePorts=False)
+    world.run()
+    (vip,) = a.vips()
+    assert (checks(world, "cluster-b"), probes.now()[vip, 80]) == ({(80, "*:10256", *HEALTHZ)}, A + B)
+    b.set_endpoints("web", [])
+    annotate(b, path="/up")
+    world.run()
+    assert (probes.now()[vip, 80], b.reason()) == (A, "InvalidAnnotation")
+    annotate(b, transparent="true")
+    world.run()
+    assert checks(world, "cluster-b") == {(80, f"{vip}:80", "http", "/up", 5, 16)}
+
+
+def test_node_ports_go_from_a_live_service_and_come_back(world):
+    a, probes = world.a, Probes(world)
+    a.deploy()
+    world.run()
+    probes.watch()
+    a.edit("web", allocateLoadBalancerNodePorts=False, ports=[{"port": 80}])
+    world.run()
+    assert checks(world) == {(80, "*:10256", *HEALTHZ)}
+    a.edit("web", allocateLoadBalancerNodePorts=True)
+    world.run()
+    assert (checks(world), len(monitors(world))) == ({(80, *node_ports(a), "tcp", "", 5, 16)}, 1)
+    assert probes.always_served(*a.vips())
+
+
+def test_a_traffic_policy_changes_live_and_nodes_without_a_pod_are_out_at_once(world):
+    a, holders = world.a, A
+    others = a.add_nodes(3)
+    probes = Probes(world, lambda address, monitor: monitor["protocol"] == "tcp" or address in holders)
+    a.deploy()
+    a.set_endpoints("web", ["node-1", "node-2"])
+    world.run()
+    (vip,) = a.vips()
+    probes.watch()
+
+    a.edit("web", **LOCAL)
+    world.run(0)  # kube-proxy drops the VIP's traffic on the other nodes from now on
+    assert set(probes.now()[vip, 80]) <= set(holders)
+    world.run()
+    assert checks(world) == {(80, f"*:{a.service()['spec']['healthCheckNodePort']}", *HEALTHZ)}
+    assert probes.now()[vip, 80] == holders
+
+    a.edit("web", externalTrafficPolicy="Cluster")
+    world.run()
+    assert (checks(world), len(monitors(world))) == ({(80, *node_ports(a), "tcp", "", 5, 16)}, 1)
+    assert (probes.now()[vip, 80], probes.always_served(vip)) == (holders + others, True)
+    world.assert_at_rest()
+
+
+@pytest.mark.parametrize("port", ["9100", "10256"])
+def test_under_policy_local_a_check_that_cannot_see_the_pods_leaves_the_other_nodes_out(world, port):
+    a, probes = world.a, Probes(world)
+    a.deploy(annotations={"health-check-port": port}, **LOCAL)
+    world.run()
+    (vip,) = a.vips()
+    assert probes.now()[vip, 80] == A[:1]
+    probes.watch()
+    a.set_endpoints("web", ["node-2"])
+    world.run()
+    assert (probes.now()[vip, 80], probes.always_served(vip)) == (A[1:], True)
