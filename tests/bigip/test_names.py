@@ -105,4 +105,5 @@ def test_a_member_tag_round_trips_with_unknown_words(cluster, zone, until, offli
         draining and offline,
         draining and held,
         notes,
+        None,
     )

@@ -100,7 +100,7 @@ class Supports:
 
     def saw_node(self, address: str, full_path: str) -> None:
         """A member tells the name of its node."""
-        if self._known.paths.get(address) != full_path:
+        if self._known.paths.get(address) != full_path and not self._is_elsewhere(full_path):
             self._known.paths[address] = full_path
             if full_path == self._names.full(node_name(address)):
                 self._known.own[full_path] = Own(NODES, address)
@@ -138,11 +138,15 @@ class Supports:
             self._known.paths.pop(own.need, None)
         return True
 
+    def _is_elsewhere(self, node: str) -> bool:
+        """An address in route domain 0 reads back as if it were in the partition's default."""
+        return bool(self._names.domain) and node.endswith("_rd0")
+
     def _load_nodes(self, known: _Known) -> list[Json]:
         nodes = list(self._pair.active.items(NODES, select="fullPath,partition,address,description"))
         for node in nodes:
-            if self._names.domain and node["fullPath"].endswith("_rd0"):
-                continue  # its address reads back as if it were in the partition's default domain
+            if self._is_elsewhere(node["fullPath"]):
+                continue
             if address := self._names.bare(node.get("address", ""), node["partition"]):
                 known.paths[address] = node["fullPath"]
                 if node.get("description") == TAG and node["partition"] == self._names.partition:
