@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -33,6 +34,14 @@ class Commit:
     def new_claims(self) -> list[str]:
         held = self.before.claims if self.before else {}
         return [address for address in (self.after.claims if self.after else ()) if address not in held]
+
+    @property
+    def new_hosts(self) -> Iterator[str]:
+        """The addresses of the members that it adds."""
+        old = self.before.listeners if self.before else {}
+        for socket, listener in (self.after.listeners if self.after else {}).items():
+            had = old[socket].members if socket in old else {}
+            yield from (address for address in listener.members if address not in had)
 
     @property
     def adopts(self) -> bool:

@@ -17,6 +17,10 @@ class Conflict(AkelbError):
     """The write was planned from a state that no longer holds, and changed nothing. Read and replan."""
 
 
+class Overtaken(Conflict):
+    """A peer's commit to the same load balancer came first."""
+
+
 class Rejected(AkelbError):
     """The other side refused the request as it stands, and changed nothing. Tell the user."""
 

@@ -32,8 +32,11 @@ class LoadBalancerReader(Protocol):
     def versions(self) -> Versions:
         """One cheap request that tells which records have changed."""
 
-    def observe(self, ids: Collection[str]) -> Found:
-        """An id is left out only where its absence was confirmed."""
+    def observe(self, ids: Collection[str], known: Found | None = None) -> Found:
+        """An id is left out only where its absence was confirmed.
+
+        Of those that are `known`, it may read only the record and the members.
+        """
 
     def observe_all(self) -> Found: ...
 

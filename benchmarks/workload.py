@@ -130,6 +130,7 @@ class Workload:
         rig.await_start(peer)
         rig.measure(partial(peer.deploy, self._names[0]), self._census(more=peer.nodes))  # makes its nodes
         self._others += 1
+        site.set_endpoints("fresh")
         rig.measure(partial(site.deploy, "fresh"), self._census(more=peer.nodes))
 
         started = time.time()

@@ -1,6 +1,7 @@
 import signal
 
 import pytest
+import structlog
 
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -11,3 +12,11 @@ from tests.support import api_servers, clusters  # noqa: E402
 from tests.world import world  # noqa: E402
 
 __all__ = ["api_servers", "clusters", "world"]
+
+
+@pytest.fixture(autouse=True)
+def _restore_logging():
+    """A command that runs in this process sets the level."""
+    before = dict(structlog.get_config())
+    yield
+    structlog.configure(**before)

@@ -18,6 +18,9 @@ from akelb.controller.workqueue import WorkQueue
 from akelb.protocols import Cluster, LoadBalancer
 from akelb.stacks import Stacks
 
+SPARE_WORKERS = 2  # they keep the device busy while others plan, or write to Kubernetes
+SMALLEST_BATCH = 5  # objects; fewer would spread a transaction's own two requests too thickly
+
 
 class Controller:
     def __init__(
@@ -34,6 +37,7 @@ class Controller:
         rng = rng or random.Random()
         self.config = config
         self.cluster = cluster
+        self.workers = config.bigip.max_in_flight + SPARE_WORKERS
         self.queue = WorkQueue(clock)
         self.cluster_view = ClusterView(config, self.queue.add)
         self.device_view = DeviceView(device, config.cluster)
@@ -74,7 +78,9 @@ class Controller:
         if ref is None:
             return False
         if self.ready:  # that may have changed during the wait
-            self.reconciler.run(ref, lambda: None if express else self.queue.take(), self.queue.done)
+            # Batches shrink as the queue does, so that the workers finish together.
+            room = 1 if express else max(SMALLEST_BATCH, len(self.queue) // self.workers)
+            self.reconciler.run(ref, self.queue, room)
         else:
             self.queue.done(ref, 0)
         return True

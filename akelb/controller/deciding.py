@@ -44,6 +44,7 @@ class Decider:
         self._settling: dict[Ref, dict[tuple[str, str], float]] = {}
         self._lost: set[Ref] = set()
         self._held_until = 0.0
+        self._arrivals, self._last_arrival = 0, 0.0
         self.uid = ""  # of this cluster
         self.registration = Registration(config.cluster, "")  # of its name, by whichever cluster
 
@@ -185,6 +186,8 @@ class Decider:
         kept = {mark: at for mark, at in seen.items() if ref.kind == "Ingress" and mark[0] == uid(obj)}
         seen = kept | {mark: seen.get(mark, now + self._config.settle_time) for mark in marks}
         self._settling[ref] = seen
+        if self._arrivals != self._device.arrivals:
+            self._arrivals, self._last_arrival = self._device.arrivals, now
         return Situation(
             cluster=self._config.cluster,
             now=now,
@@ -197,6 +200,7 @@ class Decider:
             join_standby=self._config.join == "standby",
             may_share=self.registration.transactions,
             former=self._device.former(ref),
+            last_arrival=self._last_arrival,
         )
 
     def _set_aside(self, address: str) -> bool:

@@ -27,6 +27,7 @@ class DeviceView:
         self._found: dict[str, Balancer | Unreadable] = {}
         self._versions: dict[str, str] = {}  # as cached; an unreadable record's is that of its listing
         self._stale: set[str] = set()
+        self._suspect: set[str] = set()  # of the stale ones: more than record and members may have changed
         self._ticks = itertools.count(1)
         self._learnt: dict[str, int] = {}  # when, so that a slow read does not undo a later one
         self._held: dict[Ref, set[str]] = {}
@@ -34,6 +35,7 @@ class DeviceView:
         self._addresses: dict[str, Claim] = {}
         self._former: dict[Ref, Record] = {}
         self.loaded = False
+        self.arrivals = 0  # how often a record has gained a cluster
 
     def balancers(self) -> list[Balancer]:
         with self._lock:
@@ -63,9 +65,10 @@ class DeviceView:
             interests = {*ids, *self._held.get(ref, ())}
             stale = (interests | self._interests.get(ref, set())) & self._stale
             self._interests[ref] = interests | stale
-        if stale:
+            known = {key_id: self._found[key_id] for key_id in stale - self._suspect if key_id in self._found}
             started = self.tick()
-            self._store(self._device.observe(sorted(stale)), stale, started)
+        if stale:
+            self._store(self._device.observe(sorted(stale), known), stale, started)
         with self._lock:
             held = [self._found[key_id] for key_id in sorted(self._held.get(ref, ()))]
             found = {key_id: self._found[key_id] for key_id in ids if key_id in self._found}
@@ -85,13 +88,17 @@ class DeviceView:
         with self._lock:
             return next(self._ticks)
 
-    def reload(self) -> None:
+    def reload(self) -> set[Ref]:
+        """Returns the objects that hold a load balancer, and for which nothing has changed."""
         started = self.tick()
         found = self._device.observe_all()
         with self._lock:
+            same = {key_id for key_id, new in found.items() if _is_same(self._found.get(key_id), new)}
+            same -= self._stale
             self._store(found, {*found, *self._found, *self._stale}, started)
             self._learnt = {k: at for k, at in self._learnt.items() if k in self._found or at > started}
             self.loaded = True
+            return {ref for ref, ids in self._held.items() if same >= ids | self._interests.get(ref, ids)}
 
     def compare(self, versions: Versions, started: int) -> tuple[list[Ref], bool]:
         """Returns the objects whose records have changed, and whether one of this cluster's has gone."""
@@ -114,11 +121,13 @@ class DeviceView:
             concerned = itertools.chain(self._held.items(), self._interests.items()) if changed else ()
             return [ref for ref, ids in concerned if not ids.isdisjoint(changed)], lost
 
-    def doubt(self, ref: Ref, ids: Iterable[str] = ()) -> None:
+    def doubt(self, ref: Ref, ids: Iterable[str] = (), *, only_members: bool = False) -> None:
         """Has an object's records, and `ids`, read again before its next plan."""
         with self._lock:
             for key_id in (*ids, *self._held.get(ref, ())):
                 self._stale.add(key_id)
+                if not only_members:
+                    self._suspect.add(key_id)
                 self._learnt[key_id] = self.tick()
                 self._interests.setdefault(ref, set()).add(key_id)
 
@@ -129,7 +138,7 @@ class DeviceView:
             entry = result.record.entries.get(self._cluster) if result else None
             # A member that a late request added must be seen before the entry goes.
             if commit.adopts or (entry and entry.departing):
-                self.doubt(ref, commit.ids)
+                self.doubt(ref, commit.ids, only_members=not commit.adopts)
 
     def _store(self, found: Found, ids: Iterable[str], started: int) -> None:
         with self._lock:
@@ -137,12 +146,16 @@ class DeviceView:
                 if self._learnt.get(key_id, 0) <= started:
                     self._learnt[key_id] = started
                     self._stale.discard(key_id)
+                    self._suspect.discard(key_id)
                     self._put(key_id, found.get(key_id))
 
     def _put(self, key_id: str, new: Balancer | Unreadable | None) -> None:
         old = self._found.pop(key_id, None)
         if isinstance(old, Balancer):
             remade = isinstance(new, Balancer) and new.record.instance != old.record.instance
+            self.arrivals += isinstance(new, Balancer) and bool(
+                new.record.entries.keys() - old.record.entries
+            )
             self._unindex(key_id, old, lost=new is None or remade)
         if new is None:
             self._versions.pop(key_id, None)
@@ -165,3 +178,16 @@ class DeviceView:
                 del self._held[ref]
             if lost:
                 self._former[ref] = old.record
+
+
+def _is_same(old: Balancer | Unreadable | None, new: Balancer | Unreadable) -> bool:
+    return (
+        isinstance(old, Balancer)
+        and isinstance(new, Balancer)
+        and old == new
+        and _health(old) == _health(new)
+    )
+
+
+def _health(balancer: Balancer) -> list[bool | None]:
+    return [member.healthy for each in balancer.listeners.values() for member in each.members.values()]

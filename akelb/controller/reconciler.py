@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import structlog
@@ -19,7 +20,8 @@ from akelb.controller.device_view import DeviceView
 from akelb.controller.objects import has_finalizer, is_deleting, published, shown_report
 from akelb.controller.publishing import Publisher
 from akelb.controller.syncing import Syncer
-from akelb.errors import AkelbError, Conflict, NotLeader, Unavailable
+from akelb.controller.workqueue import WorkQueue
+from akelb.errors import AkelbError, Conflict, NotLeader, Overtaken, Unavailable
 from akelb.model import Object, Ref, Report
 from akelb.protocols import Cluster, LoadBalancer
 
@@ -70,10 +72,8 @@ class Reconciler:
         self._alone: set[Ref] = set()  # their last transaction failed, and any of its objects may be why
         self.outcomes: Counter[str] = Counter()
 
-    def run(
-        self, first: Ref, more: Callable[[], Ref | None], done: Callable[[Ref, float | None], None]
-    ) -> None:
-        """`more` offers further objects for the transaction. `done` is told when each needs another look."""
+    def run(self, first: Ref, queue: WorkQueue, room: int) -> None:
+        """Takes further objects from the queue, until the transaction has `room` commits or is full."""
         again: dict[Ref, float | None] = {}
         steps: list[Step] = []
         ref: Ref | None = first
@@ -84,22 +84,25 @@ class Reconciler:
                     if step := self._advance(ref, again):
                         steps.append(step)
                 if not steps or steps[-1].ref != ref:
-                    done(ref, again.pop(ref))
+                    queue.done(ref, again.pop(ref))
                 elif ref in self._alone and len(steps) > 1:
                     self._commit([steps.pop()], again)
-                full = sum(self._device.cost(step.commit) for step in steps) >= BATCH_COST
-                ref = more() if steps and not full and first not in self._alone else None
+                cost = sum(self._device.cost(step.commit) for step in steps)
+                full = len(steps) >= room or cost >= BATCH_COST
+                ref = queue.take() if steps and not full and first not in self._alone else None
             if steps:
                 self._commit(steps, again)
         finally:
             for each, at in again.items():
-                done(each, at)
+                queue.done(each, at)
 
-    def _advance(self, ref: Ref, again: dict[Ref, float | None]) -> Step | None:
+    def _advance(
+        self, ref: Ref, again: dict[Ref, float | None], confirm: Callable[[], None] | None = None
+    ) -> Step | None:
         """Does what an object needs of Kubernetes, and returns what it needs of the device."""
         for fleet in self._decider.fleets.values():
             fleet.withdraw(ref)
-        obj, plan = self._plan(ref)
+        obj, plan = self._plan(ref, confirm or self._confirm_absence)
         if plan.commit is not None:
             if obj is not None and plan.finalizer:
                 self._publisher.hold(ref, obj)
@@ -111,13 +114,13 @@ class Reconciler:
         for change in plan.stacks:  # after the finalizer is on
             self._decider.fleets[change.class_name].order(change)
         if plan.reread:
-            self._device_view.doubt(ref)
+            self._device_view.doubt(ref, only_members=True)
         self._syncer.await_address(ref, plan.report is not None and plan.report.reason in WANTS_ADDRESS)
         self._succeeded(ref, "settled")
         again[ref] = plan.wake
         return None
 
-    def _plan(self, ref: Ref) -> tuple[Object | None, Plan]:
+    def _plan(self, ref: Ref, confirm_absence: Callable[[], None]) -> tuple[Object | None, Plan]:
         """Plans from the caches, then checks the facts on which that would be hard to take back."""
         obj = self._cluster_view.get(ref)
         if obj is None and (self._device_view.holds(ref) or self._decider.has_stack(ref)):
@@ -129,8 +132,7 @@ class Reconciler:
                 self._syncer.compare()
                 self._device_view.doubt(ref)  # no version announces a member that a late request added
             elif obj is not None and plan.finalizer is False and has_finalizer(obj):
-                self._device.bar_late_commits()
-                self._syncer.compare()
+                confirm_absence()
             elif (plan.commit and plan.commit.new_claims) or (
                 plan.report and plan.report.reason in WANTS_ADDRESS
             ):
@@ -138,6 +140,10 @@ class Reconciler:
             else:
                 return obj, plan
             return obj, self._decider.plan(ref, obj)
+
+    def _confirm_absence(self) -> None:
+        self._device.bar_late_commits()
+        self._syncer.compare()
 
     def _fetch(self, ref: Ref) -> Object | None:
         cached = self._cluster_view.get(ref)
@@ -163,10 +169,11 @@ class Reconciler:
             self._succeeded(ref, "committed")
         with self._guarding(steps[0].ref, again), _from_device():
             self._syncer.committed(commits)
+        confirm = cache(self._confirm_absence)  # one listing after the transaction speaks for all in it
         for ref, _ in steps:
             # A status follows at once. A further commit waits its turn, so lost VIPs are claimed first.
             with self._guarding(ref, again):
-                self._advance(ref, again)
+                self._advance(ref, again, confirm)
 
     def _commit_failed(self, steps: list[Step], error: Exception, again: dict[Ref, float | None]) -> None:
         if len(steps) > 1 and not isinstance(error, Unavailable):
@@ -176,7 +183,7 @@ class Reconciler:
                 self._syncer.compare()
             return
         for ref, commit in steps:
-            self._device_view.doubt(ref, commit.ids)
+            self._device_view.doubt(ref, commit.ids, only_members=isinstance(error, Overtaken))
             with self._guarding(ref, again), _from_device():
                 raise error
 

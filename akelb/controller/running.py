@@ -20,6 +20,7 @@ PAUSE = 0.05  # while waiting for the first listings
 IDLE_WAIT = 0.5
 RELIST_FACTOR = 10  # nodes are listed at every resync, and the larger kinds at every tenth
 STOP_GRACE = 10.0
+EXPRESS_WORKERS = 2
 
 
 class Runner:
@@ -38,13 +39,9 @@ class Runner:
             self._start(f"watch-{kind}", watch)
         for name, fleet in controller.fleets.items():
             self._start(f"heat-{name}", partial(self._tend, fleet))
-        loops: dict[str, Callable[[], float]] = {
-            "device": self._sync,
-            "express": partial(self._work, express=True),
-        }
-        loops |= {
-            f"worker-{n}": partial(self._work, express=False) for n in range(config.bigip.max_in_flight)
-        }
+        loops: dict[str, Callable[[], float]] = {"device": self._sync}
+        loops |= {f"express-{n}": partial(self._work, express=True) for n in range(EXPRESS_WORKERS)}
+        loops |= {f"worker-{n}": partial(self._work, express=False) for n in range(controller.workers)}
         writers = [self._start(name, partial(self._loop, turn)) for name, turn in loops.items()]
         self._stop.wait()
         deadline = time.monotonic() + STOP_GRACE

@@ -12,6 +12,7 @@ from akelb.config import Config
 from akelb.controller.cluster_view import ClusterView
 from akelb.controller.deciding import Decider
 from akelb.controller.device_view import DeviceView, holder
+from akelb.controller.objects import shown_report
 from akelb.controller.workqueue import WorkQueue
 from akelb.errors import AkelbError, NotLeader, Unavailable
 from akelb.model import Ref
@@ -20,7 +21,8 @@ from akelb.protocols import LoadBalancer, Upkeep
 log = structlog.get_logger()
 
 LONGEST_BACKOFF = 30.0
-MANY_CHANGES = 30  # beyond this many, one read of the partition takes fewer requests than a read of each
+MANY_CHANGES = 30  # a peer's bulk change, which must not hold up this cluster's urgent work
+ROTA = 10  # resyncs, in which every object is planned once even if nothing has changed for it
 
 
 class Syncer:
@@ -46,6 +48,7 @@ class Syncer:
         self._resync_at = 0.0
         self._unit = ""
         self._failures = 0
+        self._turn = 0
         self._rebuilding = False  # the device has lost something, and the view does not show what yet
         self._awaiting_address: set[Ref] = set()
         self.error: AkelbError | None = None  # why the last round failed
@@ -115,9 +118,12 @@ class Syncer:
         changed, lost = self._view.compare(versions, started)
         # An outage may have been a reboot, and a failover may lose members without changing a version.
         self._rebuilding |= lost or versions.unit != self._unit or self.error is not None
-        if resync or self._rebuilding or len(changed) > MANY_CHANGES or self._clock() >= self._resync_at:
-            self._resync()
+        # A read of the partition takes about 14 requests and one for each 80 records. A read of one takes 2.
+        cheaper = len(changed) > 7 + records // 40
+        if resync or self._rebuilding or cheaper or self._clock() >= self._resync_at:
+            self._resync(everything=resync or self._rebuilding)
             self._unit = versions.unit
+            self._queue.add(changed, urgent=len(changed) <= MANY_CHANGES)
         else:
             self._queue.add(changed, urgent=True)
             if len(self._view.balancers()) < records:
@@ -140,15 +146,23 @@ class Syncer:
         else:
             log.error("cluster_name_taken", cluster=registration.cluster, by_uid=registration.uid)
 
-    def _resync(self) -> None:
-        self._view.reload()
+    def _resync(self, everything: bool) -> None:
+        unchanged = self._view.reload()
         lost = self._decider.notice_losses()
         if self.error is not None:
             log.info("device_available")
         self._resync_at = self._clock() + self._config.resync_interval
         self._queue.add(lost, urgent=True)
         self._rebuilding, self.error = False, None
-        self._queue.add([*self._cluster_view.refs(), *self._view.holders()])
+        refs = list(dict.fromkeys((*self._cluster_view.refs(), *self._view.holders())))
+        self._turn = (self._turn + 1) % ROTA
+        due = set(refs if everything else refs[self._turn :: ROTA])
+        self._queue.add(ref for ref in refs if ref in due or not (ref in unchanged and self._is_ready(ref)))
+
+    def _is_ready(self, ref: Ref) -> bool:
+        obj = self._cluster_view.get(ref)
+        report = shown_report(obj) if obj else None
+        return report is not None and report.ready
 
 
 def _vacates(commit: Commit, cluster: str) -> bool:

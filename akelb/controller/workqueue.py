@@ -7,31 +7,34 @@ from collections.abc import Callable, Iterable
 
 from akelb.model import Ref
 
+NEWS_FOR = 5.0  # seconds; after that a change is part of the backlog, which is cheaper in batches
+
 
 class WorkQueue:
-    """An object's own change is urgent, and overtakes bulk work such as a node change or a resync."""
+    """An object's own change is urgent, and overtakes bulk work such as a node change or a resync.
+
+    Urgent work can pile up too. An express worker takes the latest news, and sees it through.
+    """
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         self._changed = threading.Condition()
         self._urgent: dict[Ref, float] = {}  # with the time of arrival, oldest first
         self._bulk: dict[Ref, float] = {}
+        self._news: dict[Ref, float] = {}  # those of the urgent that an express worker may take
         self._timers: dict[Ref, float] = {}
         self._next_timer = float("inf")
         self._taken: dict[Ref, bool] = {}  # with whether it was urgent
+        self._express: set[Ref] = set()  # last taken by an express worker, and not finished
 
     def add(self, refs: Iterable[Ref], urgent: bool = False) -> None:
         with self._changed:
             now = self._clock()
             for ref in refs:
-                if urgent:
-                    self._urgent.setdefault(ref, self._bulk.pop(ref, now))
-                elif ref not in self._urgent:
-                    self._bulk.setdefault(ref, now)
+                self._put(ref, now, urgent, news=urgent)
             self._changed.notify_all()
 
     def take(self, *, timeout: float = 0, express: bool = False) -> Ref | None:
-        """`express` takes only urgent work, newest first, so that it gets past a backlog of any kind."""
         with self._changed:
             ref = self._pop(express)
             if ref is None and timeout:
@@ -41,11 +44,13 @@ class WorkQueue:
 
     def done(self, ref: Ref, again_at: float | None) -> None:
         with self._changed:
-            urgent = self._taken.pop(ref)
+            urgent, now = self._taken.pop(ref), self._clock()
             self._timers.pop(ref, None)
-            if again_at is not None and again_at <= self._clock():
-                self.add([ref], urgent)
-            elif again_at is not None:
+            if again_at is None:
+                self._express.discard(ref)
+            elif again_at <= now:
+                self._put(ref, now, urgent, news=ref in self._express)
+            else:
                 self._timers[ref] = again_at
                 self._next_timer = min(self._next_timer, again_at)
             self._changed.notify_all()
@@ -63,22 +68,40 @@ class WorkQueue:
         """Waiting or being worked on; timers that are not due do not count."""
         with self._changed:
             self._fire_timers()
-            return len(self._urgent.keys() | self._bulk.keys() | self._taken.keys())
+            idle = sum(ref not in self._urgent and ref not in self._bulk for ref in self._taken)
+            return len(self._urgent) + len(self._bulk) + idle
+
+    def _put(self, ref: Ref, now: float, urgent: bool, news: bool) -> None:
+        if urgent:
+            self._urgent.setdefault(ref, self._bulk.pop(ref, now))
+        elif ref not in self._urgent:
+            self._bulk.setdefault(ref, now)
+        if news:
+            self._news.pop(ref, None)
+            self._news[ref] = now
 
     def _pop(self, express: bool) -> Ref | None:
         self._fire_timers()
-        for waiting in (self._urgent,) if express else (self._urgent, self._bulk):
-            ref = next((r for r in (reversed(waiting) if express else waiting) if r not in self._taken), None)
-            if ref is not None:
-                del waiting[ref]
-                self._taken[ref] = waiting is self._urgent
-                return ref
-        return None
+        ref = self._latest() if express else self._first(self._urgent) or self._first(self._bulk)
+        if ref is not None:
+            self._taken[ref] = ref in self._urgent
+            for waiting in (self._urgent, self._bulk, self._news):
+                waiting.pop(ref, None)
+            (self._express.add if express else self._express.discard)(ref)
+        return ref
+
+    def _first(self, refs: Iterable[Ref]) -> Ref | None:
+        return next((ref for ref in refs if ref not in self._taken), None)
+
+    def _latest(self) -> Ref | None:
+        ref = self._first(reversed(self._news))
+        return ref if ref and self._news[ref] > self._clock() - NEWS_FOR else None
 
     def _fire_timers(self) -> None:
         now = self._clock()
         if self._next_timer <= now:
-            due = [ref for ref, at in self._timers.items() if at <= now]
-            self._timers = {ref: at for ref, at in self._timers.items() if at > now}
+            for ref in [ref for ref, at in self._timers.items() if at <= now]:
+                del self._timers[ref]
+                self._put(ref, now, urgent=True, news=ref in self._express)
             self._next_timer = min(self._timers.values(), default=float("inf"))
-            self.add(due, urgent=True)
+            self._changed.notify_all()

@@ -25,7 +25,7 @@ class DeviceCopy:
     def versions(self) -> Versions:
         return self._versions
 
-    def observe(self, ids: Collection[str]) -> Found:
+    def observe(self, ids: Collection[str], known: Found | None = None) -> Found:
         return {key_id: self._found[key_id] for key_id in ids if key_id in self._found}
 
     def observe_all(self) -> Found:

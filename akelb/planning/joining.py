@@ -16,7 +16,7 @@ from dataclasses import replace
 from akelb.changes import Commit, Plan
 from akelb.errors import Invalid
 from akelb.model import Balancer, Entry, Listener, Phase, Record, Report, Socket, Wanted, family
-from akelb.planning import addresses, agreement, members, ownership, weights
+from akelb.planning import addresses, agreement, crowds, members, ownership, weights
 from akelb.planning.describing import summarise
 from akelb.planning.situation import Situation
 
@@ -162,7 +162,7 @@ def _serve(balancer: Balancer, wanted: Wanted, situation: Situation) -> tuple[Ba
     listeners = dict(balancer.listeners)
     own = ownership.sockets(record, wanted.terms)
     serving = [socket for socket in own if _admitted(balancer, socket, wanted, situation)]
-    joined = len(serving) == len(own)
+    joined = len(serving) == len(own) and crowds.may_be_active(balancer, cluster, situation.now)
     bridging = _bridging(balancer, wanted, situation)
     serving += bridging
     waiting = bool(bridging) and any(member.healthy is None for member in balancer.members(cluster))
@@ -200,7 +200,8 @@ def _admitted(balancer: Balancer, socket: Socket, wanted: Wanted, situation: Sit
     active = balancer.record.entries[situation.cluster].phase is Phase.ACTIVE
     if situation.cluster in live and (active or socket.address in situation.published):
         return True
-    return situation.settled(socket.address) and wanted.can_join
+    quiet = crowds.quiet_at(balancer.record, situation) is None
+    return situation.settled(socket.address) and wanted.can_join and quiet
 
 
 def _bridging(balancer: Balancer, wanted: Wanted, situation: Situation) -> list[Socket]:
@@ -247,7 +248,10 @@ def _show(
     if taken := members.taken(balancer, cluster, wanted.hosts):
         owners = ", ".join(f"{a} ({owner or 'added by hand'})" for a, owner in sorted(taken.items())[:5])
         warnings.append(Report(False, "MemberTaken", f"skipped, being another's member already: {owners}"))
+    crowded = any(balancer.members(cluster)) and not crowds.may_be_active(balancer, cluster, situation.now)
     wakes = [
+        crowds.quiet_at(record, situation),
+        situation.now + crowds.LOOK_AGAIN if crowded else None,
         members.next_deadline(balancer, cluster),
         situation.now + PROBE_WAIT if waiting else None,
         situation.now + SUCCESSOR_WAIT if bridged else None,
@@ -260,7 +264,7 @@ def _show(
         finalizer=True,
         warnings=tuple(warnings),
         wake=min((at for at in wakes if at is not None), default=None),
-        reread=waiting or bool(bridged),
+        reread=waiting or bool(bridged) or crowded,
     )
 
 
@@ -283,4 +287,8 @@ def _state(balancer: Balancer, wanted: Wanted, cluster: str, vips: list[str], br
         return Report(
             False, "WaitingForEndpoints", f"this cluster joins {shown} once an endpoint{of} is ready"
         )
+    if not absent and any(
+        each.phase is Phase.JOINING for c, each in balancer.record.entries.items() if c != cluster
+    ):
+        return Report(False, "Joining", f"this cluster has members in {shown}, and lets others add theirs")
     return Report(False, "Joining", f"this cluster joins {shown} once its hosts have learnt the VIP")

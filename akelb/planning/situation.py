@@ -38,6 +38,7 @@ class Situation:
     join_standby: bool = False
     may_share: bool = True  # the device passed the proof of transactions
     former: Record | None = None  # the record as last seen, if it has since vanished from the device
+    last_arrival: float = 0  # when the controller last saw a new cluster in any record
 
     def settled(self, address: str) -> bool:
         return address in self.accepted and self.accepted[address] <= self.now

@@ -63,7 +63,24 @@ def test_timers_fire_when_due_and_not_before(queue, clock):
     assert (len(queue), queue.take(), queue.next_timer()) == (0, None, clock.now + 5)
     for due in (Y, X):
         clock.advance(5)
-        assert drain(queue, express=True) == [due]
+        assert drain(queue) == [due]
+
+
+def test_a_backlog_and_its_follow_ups_do_not_bury_the_latest_change(queue, clock):
+    queue.add([X, Y], urgent=True)
+    busy = queue.take()
+    clock.advance(6)
+    queue.add([Z], urgent=True)
+    queue.done(busy, clock.now)
+    assert (drain(queue, express=True), drain(queue)) == ([Z], [Y, X])
+
+
+@pytest.mark.parametrize("wait", [0, 30])
+def test_an_express_worker_sees_its_object_through(queue, clock, wait):
+    queue.add([X], urgent=True)
+    queue.done(queue.take(express=True), clock.now + wait)
+    clock.advance(wait)
+    assert drain(queue, express=True) == [X]
 
 
 def test_a_later_look_cancels_the_timer(queue, clock):

@@ -38,9 +38,12 @@ class Cluster:
         annotations = {"mclb": str(name in SHARED).lower(), "drain-timeout": f"{DRAIN}s"}
         service = manifests.service(name, annotations=annotations, ipFamilies=["IPv4"])
         service["spec"]["ports"][0]["nodePort"] = 30080
+        self.create(service)
+        self.set_ready(name, ready)
+
+    def create(self, service):
         service["metadata"]["uid"] = f"{self.name}-{self.version}"
         self._put("Service", service | {"status": {}, "publishedHere": False})
-        self.set_ready(name, ready)
 
     def set_ready(self, name, ready):
         endpoints = [("10.244.0.1", min(self.nodes), ready)]

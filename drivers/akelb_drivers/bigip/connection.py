@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import random
-import threading
 import time
 import warnings
 from collections.abc import Callable, Mapping
@@ -17,6 +16,7 @@ from requests.adapters import HTTPAdapter
 from akelb.config import BigIPConfig
 from akelb.errors import AccessDenied, Rejected, Unavailable
 from akelb.protocols import Fence
+from akelb_drivers.bigip.slots import Slots
 
 Json = dict[str, Any]
 
@@ -85,7 +85,7 @@ class Transport:
     def __init__(self, config: BigIPConfig, env: Environment) -> None:
         self._config = config
         self._env = env
-        self._slots = threading.BoundedSemaphore(config.max_in_flight)
+        self._slots = Slots(config.max_in_flight)
         self._verify = str(config.ca_file) if config.ca_file else not config.insecure_skip_verify
         self._http = env.http or requests.Session()
         if env.http is None:

@@ -63,8 +63,8 @@ class BigIP:
             admitted = self.parts.registry.is_admitted(index.names)
         return Versions(index.versions(reader.tokens), admitted, unit.url)
 
-    def observe(self, ids: Collection[str]) -> Found:
-        return self.parts.reader.observe(ids)
+    def observe(self, ids: Collection[str], known: Found | None = None) -> Found:
+        return self.parts.reader.observe(ids, known)
 
     def observe_all(self) -> Found:
         survey = self.parts.reader.survey()
@@ -79,6 +79,7 @@ class BigIP:
         return self.parts.registry.all()
 
     def register(self, cluster: str, uid: str) -> Registration:
+        self.parts.supports.cluster = cluster
         return self.parts.registry.register(cluster, uid)
 
     def bar_late_commits(self) -> None:

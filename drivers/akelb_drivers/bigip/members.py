@@ -76,7 +76,7 @@ def read_member(item: Json, port: int, names: Names, supports: Supports) -> Memb
         supports.saw_node(address, node)
     disabled, forced = item.get("session") == "user-disabled", item.get("state") == "user-down"
     draining = tag.drain_until is not None
-    check = supports.setting_at(item.get("monitor", "").strip())
+    check = supports.setting_at(item.get("monitor", "").strip(), tag.cluster)
     return Member(
         address=sys.intern(address),
         cluster=tag.cluster,

@@ -6,6 +6,7 @@ and whatever is planned from it fails on the guard.
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -14,6 +15,7 @@ from typing import TypeVar
 
 from akelb.errors import Unavailable
 from akelb.model import Balancer, Listener, Socket, Unreadable
+from akelb.protocols import Found
 from akelb_drivers.bigip import claims, records
 from akelb_drivers.bigip.claims import Claims
 from akelb_drivers.bigip.connection import Json
@@ -37,9 +39,10 @@ from akelb_drivers.bigip.records import Stored
 
 T = TypeVar("T")
 
-POOL_PAGE = 40  # with two clusters of 64 members, a reply of about 4 MB
-VIRTUAL_PAGE = 1000
-GROUP_PAGE = 1000
+MEMBER_PAGE = 5500  # a reply of about 4.3 MB
+USUAL_MEMBERS = 64  # of a cluster, in a pool that has not been read yet
+VIRTUAL_PAGE = 2000
+GROUP_PAGE = 4000
 NAME_PAGE = 20_000
 
 
@@ -97,6 +100,7 @@ class Reader:
         self.index = Index()
         self.written: dict[str, str] = {}  # names of records, by key id, that the index may not have yet
         self.tokens: dict[str, str] = {}  # of the records as last read or written, by key id
+        self._sizes: dict[str, int] = {}  # of the pools, at the last survey
         self.witness = ""  # a data group that every whole listing has
         self.witnessing = threading.RLock()  # held to replace it, and to look for it
 
@@ -110,14 +114,17 @@ class Reader:
             self.tokens.pop(key_id, None)
         return index
 
-    def observe(self, ids: Collection[str]) -> dict[str, Balancer | Unreadable]:
+    def observe(self, ids: Collection[str], known: Found | None = None) -> dict[str, Balancer | Unreadable]:
         if not self._listeners.supports.loaded:
             self._listeners.supports.load()
         found = {}
         for key_id in ids:
             if group := self._record(key_id):
                 stored = records.decode(group)
-                found[key_id] = self._assemble(stored, Survey()) if isinstance(stored, Stored) else stored
+                if isinstance(stored, Stored):
+                    found[key_id] = self._refresh(stored, (known or {}).get(key_id))
+                else:
+                    found[key_id] = stored
         return found
 
     def survey(self) -> Survey:
@@ -146,17 +153,48 @@ class Reader:
     def _survey_listeners(self, survey: Survey, stored: list[Stored]) -> None:
         unit, partition = self._pair.active, self._names.partition
         sockets = {listener_name(s.record.instance, socket): socket for s in stored for socket in s.sockets}
-        for item in unit.items(POOLS, partition=partition, expand=True, page=POOL_PAGE):
-            survey.in_use.update(item.get("monitor", "").split())
-            for member in subitems(item, "members"):
-                survey.in_use.add(without_port(member["fullPath"])[0])
-                survey.in_use.update(member.get("monitor", "").split())
+        paths, rules, pools = set(), set(), {}
+        for item in unit.items(POOLS, partition=partition, expand=True, page=self._pool_page(stored)):
+            members = subitems(item, "members")
+            paths.update([member["fullPath"] for member in members])
+            rules.update([each.get("monitor", "") for each in (item, *members)])
             if socket := sockets.get(item["name"]):
-                survey.pools[item["name"]] = self._listeners.read_pool(item, socket)
+                pools[item["name"]] = self._listeners.read_pool(item, socket)
+        survey.pools = pools
+        self._sizes = {name: len(pool.members) for name, pool in pools.items()}
+        survey.in_use.update(without_port(path)[0] for path in paths)
+        survey.in_use.update(monitor for rule in rules for monitor in rule.split())
         for item in unit.items(VIRTUALS, partition=partition, expand=True, page=VIRTUAL_PAGE):
             survey.in_use.update(profile_paths(item))
             if socket := sockets.get(item["name"]):
                 survey.virtuals[item["name"]] = self._listeners.read_virtual(item, socket)
+
+    def _pool_page(self, stored: list[Stored]) -> int:
+        """How many of the largest pools fit into a reply."""
+        sizes = (
+            max(
+                self._sizes.get(listener_name(record.instance, socket), 0),
+                USUAL_MEMBERS * len(record.entries),
+            )
+            for record, _, sockets in stored
+            for socket in sockets
+        )
+        totals = itertools.accumulate(sorted(sizes, reverse=True) + [USUAL_MEMBERS] * MEMBER_PAGE)
+        return max(2, next(count for count, total in enumerate(totals) if total > MEMBER_PAGE))
+
+    def _refresh(self, stored: Stored, old: Balancer | Unreadable | None) -> Balancer | Unreadable:
+        """Reads only the pools, if the record asks for the virtual servers and VIPs that `old` has."""
+        if not (isinstance(old, Balancer) and _has_same_front(stored, old)):
+            return self._assemble(stored, Survey())
+        listeners = {}
+        for socket, listener in old.listeners.items():
+            name = listener_name(stored.record.instance, socket)
+            pool = self._read(POOLS, name, socket, self._listeners.read_pool)
+            if pool is None or pool.edited:
+                return self._assemble(stored, Survey())
+            listeners[socket] = Listener(listener.frontend, pool.members)
+        self.tokens[stored.record.key.id] = stored.token
+        return Balancer(stored.record, old.claims, listeners, stored.token, self._guarded(stored, False))
 
     def _assemble(self, stored: Stored, survey: Survey) -> Balancer | Unreadable:
         """Whatever the survey lacks is read by name."""
@@ -233,3 +271,14 @@ class Reader:
             collection, partition=self._names.partition, select="name", page=NAME_PAGE
         )
         return (item["name"] for item in items)
+
+
+def _has_same_front(stored: Stored, old: Balancer) -> bool:
+    record, shared = stored.record, stored.record.shared
+    return (
+        record.instance == old.record.instance
+        and bool(old.listeners)
+        and set(stored.sockets) == old.listeners.keys()
+        and old.claims == dict.fromkeys(record.all_addresses, shared.traffic_group)
+        and all(each.frontend == shared.frontend and not each.drift for each in old.listeners.values())
+    )

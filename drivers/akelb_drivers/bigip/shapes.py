@@ -9,6 +9,7 @@ _NUMBERS = "ratio priorityGroup defaultRouteDomain"
 _SCALARS = dict.fromkeys(_TEXTS.split(), str) | dict.fromkeys(_NUMBERS.split(), int)
 _LISTS = {"items": ("fullPath",), "records": ("name",), "persist": ("name",)}  # and what each item needs
 _OBJECTS = ("membersReference", "profilesReference", "sourceAddressTranslation", "nestedStats")
+_CHECKED = {*_SCALARS, *_LISTS, *_OBJECTS, "entries", "vlans"}
 
 
 def flaw(item: object, required: Collection[str] = ()) -> str | None:
@@ -19,7 +20,7 @@ def flaw(item: object, required: Collection[str] = ()) -> str | None:
         if key not in item:
             return f"an object without {key!r}"
     for key, value in item.items():
-        if not _fits(key, value):
+        if key in _CHECKED and type(value) is not _SCALARS.get(key) and not _fits(key, value):
             return f"an unreadable {key!r}"
     return None
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -47,15 +47,18 @@ class _Known:
     own: dict[str, Own] = field(default_factory=dict)  # by full path
 
 
-def needs(balancer: Balancer | None) -> Iterator[Need]:
+def needs(balancer: Balancer | None) -> list[Need]:
+    found: list[Need] = []
     for listener in balancer.listeners.values() if balancer else ():
-        yield Forwarding(listener.frontend.idle_timeout)
+        found.append(Forwarding(listener.frontend.idle_timeout))
         if listener.frontend.affinity is not None:
-            yield Affinity(listener.frontend.affinity)
+            found.append(Affinity(listener.frontend.affinity))
+        found += listener.members
+        last = None
         for member in listener.members.values():
-            yield member.address
-            if member.check is not None:
-                yield member.check
+            if member.check is not last and (last := member.check):  # neighbours mostly share theirs
+                found.append(last)
+    return found
 
 
 class Supports:
@@ -66,6 +69,7 @@ class Supports:
         self._locks = [threading.Lock() for _ in range(64)]  # two workers must not both make one object
         self._recent: set[str] = set()  # asked for since the last sweep
         self.loaded = False
+        self.cluster = ""  # empty for an operator's command
 
     def load(self) -> list[Json]:
         """Reads them all afresh. Returns the nodes of every partition."""
@@ -82,12 +86,15 @@ class Supports:
     def load_nodes(self) -> list[Json]:
         return self._load_nodes(self._known)
 
-    def setting_at(self, full_path: str) -> Need | None:
-        """What a monitor or a profile stands for. None if it is not akelb's, or has been edited."""
+    def setting_at(self, full_path: str, user: str | None = None) -> Need | None:
+        """What a monitor or a profile stands for. None if it is not akelb's, or has been edited.
+
+        Also None for a new one whose `user` is another cluster, which is not worth a request.
+        """
         if own := self._known.own.get(full_path):
             return own.need
         collection = collection_of(full_path.removeprefix(self._names.full("")))
-        if collection is None:
+        if collection is None or (user and self.cluster and user != self.cluster):
             return None
         item = self._pair.active.get(
             f"{collection}/{escape(full_path)}"
@@ -114,6 +121,16 @@ class Supports:
             path = self.known(need) or (self._make_node(need) if isinstance(need, str) else self._make(need))
         self._recent.add(path)
         return path
+
+    def share_out(self, addresses: Iterable[str]) -> None:
+        """Makes the nodes that no other thread is making, so that all do not wait for the same one."""
+        for address in addresses:
+            lock = self._locks[hash(address) % len(self._locks)]
+            if not self.known(address) and lock.acquire(blocking=False):
+                try:
+                    self._recent.add(self.known(address) or self._make_node(address))
+                finally:
+                    lock.release()
 
     def release(self, unused: Iterable[Need]) -> None:
         for path in sorted(path for need in unused if (path := self.known(need))):

@@ -18,7 +18,7 @@ from akelb_drivers.bigip.shapes import flaw, listing_flaw
 log = structlog.get_logger()
 
 ATTEMPTS = 3
-PAGE = 2000  # of small items
+PAGE = 5000  # of small items
 SETBACKS = 20  # pages in a row that bring nothing new
 IDENTITY = ("name", "fullPath", "partition")
 

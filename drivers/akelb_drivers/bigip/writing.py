@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from akelb.changes import Commit
-from akelb.errors import Conflict, Rejected, Unavailable
+from akelb.errors import Conflict, Overtaken, Rejected, Unavailable
 from akelb.model import Balancer
 from akelb_drivers.bigip import persistence, records, supports
 from akelb_drivers.bigip.claims import Claims
@@ -52,6 +52,7 @@ class Writer:
         commits = [persistence.flush(self._pair, self._names, commit) for commit in commits]
         results = [self._result(commit) for commit in commits]
         try:
+            self._supports.share_out(address for commit in commits for address in commit.new_hosts)
             commands = [
                 command
                 for commit, result in zip(commits, results, strict=True)
@@ -130,6 +131,8 @@ class Writer:
         """Tells a stale view from a real refusal, and refreshes what the driver had wrong."""
         text = str(refusal).removeprefix("transaction failed:")
         stale = refusal.missing or refusal.duplicate
+        if refusal.missing and "akelb-guard_" in text:
+            return Overtaken(text)
         if stale and ("akelb-guard_" in text or "akelb-pass_" in text):
             return Conflict(text)
         if any(commit.new_claims for commit in commits):
