@@ -14,7 +14,7 @@ from benchmarks import crowd, soak
 from benchmarks.rig import Figures, rigged
 from benchmarks.workload import Size, Workload
 
-USUAL, LARGE = Size(100, 50, 60), Size(1000, 500, 120)
+USUAL, LARGE = Size(100, 50), Size(1000, 500)
 
 
 def _workload(subject: str, size: Size, directory: Path) -> dict[str, Figures]:
@@ -37,8 +37,7 @@ PARTS: dict[str, Callable[[Path], dict[str, Figures]]] = {
     "baseline-100": partial(_workload, "baseline", USUAL),
     "akelb-1000": partial(_workload, "akelb", LARGE),
     "baseline-1000": partial(_workload, "baseline", LARGE),
-    "crowd-50": partial(_crowd, 50),
-    "crowd-3": partial(_crowd, 3),
+    "crowd": partial(_crowd, USUAL.nodes),
     "soak": _soak,
 }
 

@@ -18,7 +18,6 @@ TRIES = 5
 class Size(NamedTuple):
     services: int
     nodes: int
-    idle: float  # seconds; a multiple of the resync interval, so that whole reads count in proportion
 
 
 class Workload:
@@ -114,10 +113,15 @@ class Workload:
         time.sleep(1)
         yield "noise", cost([call for call in rig.device.calls(started) if not call.is_poll])
 
-        started, spent = time.time(), cpu_seconds(site.process)
-        time.sleep(self._size.idle)
-        used = {"seconds": self._size.idle, "cpu": cpu_seconds(site.process) - spent}
-        yield "idle", cost(rig.device.calls(started)) | used
+        started, spent = self._await_resync(0), cpu_seconds(site.process)
+        ended = self._await_resync(10)
+        used = {"seconds": ended - started, "cpu": cpu_seconds(site.process) - spent}
+        yield "idle", cost([call for call in rig.device.calls(started) if call.at <= ended]) | used
+
+    def _await_resync(self, not_within: float) -> float:
+        """Until the virtual servers are listed, which each subject does once in a whole read."""
+        rig, since = self._rig, time.time() + not_within
+        return rig.wait(lambda: any(call.path.endswith("/ltm/virtual") for call in rig.device.calls(since)))
 
     def _join(self) -> Iterator[tuple[str, Figures]]:
         """A second cluster joins a VIP that is newer than its last whole read, then many that are older."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import socket
 import threading
@@ -36,6 +37,7 @@ def run(config_file: ConfigFile) -> None:
     config = configuration.load(config_file)
     config.bigip.read_password()
     logs.configure(config.log_level)
+    gc.set_threshold(50_000)  # a page of pools is as many new objects, and none is in a cycle
     stop = stop_on_signals()
     replica = Replica(config.bigip, stop, Pulse())
     metrics = Metrics(config, replica)

@@ -27,7 +27,7 @@ from akelb.protocols import Cluster, LoadBalancer
 
 log = structlog.get_logger()
 
-BATCH_COST = 24  # requests: enough to spread a transaction's own two thinly, and done in a second or so
+BATCH_COST = 12, 24  # requests: enough to spread a transaction's own two thinly, and done in a second or so
 MEMBER_WRITES = 256  # in one commit, unless a single listener needs more
 PATIENCE = 6  # conflicts in a row before the user hears of them
 LONGEST_BACKOFF = 30.0
@@ -77,6 +77,7 @@ class Reconciler:
         again: dict[Ref, float | None] = {}
         steps: list[Step] = []
         ref: Ref | None = first
+        budget = self._rng.uniform(*BATCH_COST)  # workers in step would leave the device idle together
         try:
             while ref is not None:
                 again[ref] = self._clock()
@@ -88,7 +89,7 @@ class Reconciler:
                 elif ref in self._alone and len(steps) > 1:
                     self._commit([steps.pop()], again)
                 cost = sum(self._device.cost(step.commit) for step in steps)
-                full = len(steps) >= room or cost >= BATCH_COST
+                full = len(steps) >= room or cost >= budget
                 ref = queue.take() if steps and not full and first not in self._alone else None
             if steps:
                 self._commit(steps, again)

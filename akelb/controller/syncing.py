@@ -70,7 +70,7 @@ class Syncer:
             longest = min(LONGEST_BACKOFF, self._config.poll_interval * 2 ** min(self._failures, 16))
             return self._rng.uniform(longest / 2, longest)
         self._failures = 0
-        return max(0, min(self._config.poll_interval, self._resync_at - self._clock()))
+        return max(0, min(self._config.poll_interval, self._resync_due() - self._clock()))
 
     def require_device(self) -> None:
         """While the device is down, this loop alone tries it."""
@@ -120,7 +120,7 @@ class Syncer:
         self._rebuilding |= lost or versions.unit != self._unit or self.error is not None
         # A read of the partition takes about 14 requests and one for each 80 records. A read of one takes 2.
         cheaper = len(changed) > 7 + records // 40
-        if resync or self._rebuilding or cheaper or self._clock() >= self._resync_at:
+        if resync or self._rebuilding or cheaper or self._clock() >= self._resync_due():
             self._resync(everything=resync or self._rebuilding)
             self._unit = versions.unit
             self._queue.add(changed, urgent=len(changed) <= MANY_CHANGES)
@@ -131,6 +131,10 @@ class Syncer:
         if self._decider.admitted:
             self._device.sweep()
             self.upkeep = self._device.maintain()
+
+    def _resync_due(self) -> float:
+        """A backlog goes first, for up to one more interval."""
+        return self._resync_at + self._config.resync_interval * (len(self._queue) > MANY_CHANGES)
 
     def _register(self) -> None:
         decider = self._decider

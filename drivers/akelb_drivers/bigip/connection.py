@@ -86,9 +86,14 @@ class Transport:
         self._config = config
         self._env = env
         self._slots = Slots(config.max_in_flight)
-        self._verify = str(config.ca_file) if config.ca_file else not config.insecure_skip_verify
+        verify = str(config.ca_file) if config.ca_file else not config.insecure_skip_verify
         self._http = env.http or requests.Session()
+        self._settings: dict[str, Mapping[str, Any]] = {url: {"verify": verify} for url in config.urls}
         if env.http is None:
+            # Proxies and CAs come from the environment. Looking there is a third of a request's CPU.
+            for url in config.urls:
+                self._settings[url] = self._http.merge_environment_settings(url, {}, None, verify, None)
+            self._http.trust_env = False
             self._http.mount("https://", HTTPAdapter(pool_maxsize=config.max_in_flight))
         if config.insecure_skip_verify:
             warnings.filterwarnings("ignore", "Unverified HTTPS request")
@@ -114,8 +119,8 @@ class Transport:
                     headers=headers,
                     auth=lambda request: request,  # keeps ~/.netrc out of it
                     timeout=self._config.timeout,
-                    verify=self._verify,
                     allow_redirects=False,
+                    **self._settings[url],
                 )
                 status = str(response.status_code)
             except OSError as error:

@@ -70,7 +70,10 @@ class Listeners:
     def read_pool(self, item: Json, socket: Socket) -> Pool:
         port = socket.port.number
         members = (read_member(each, port, self.names, self.supports) for each in subitems(item, "members"))
-        return Pool({member.address: member for member in members}, not _holds(item, _POOL))
+        return Pool({member.address: member for member in members}, self.is_edited(item))
+
+    def is_edited(self, pool: Json) -> bool:
+        return not _holds(pool, _POOL)
 
     def read_virtual(self, item: Json, socket: Socket) -> Virtual:
         settings = [self.supports.setting_at(path) for path in profile_paths(item)]

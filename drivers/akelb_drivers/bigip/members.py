@@ -19,6 +19,8 @@ from akelb_drivers.bigip.connection import Json
 from akelb_drivers.bigip.names import Names, with_port, without_port
 from akelb_drivers.bigip.supports import Supports
 
+FIELDS = ("fullPath", "address", "description", "session", "state", "monitor", "ratio", "priorityGroup")
+"""All that decides what `read_member` returns."""
 _HEALTH = {"up": True, "unchecked": True, "checking": None}
 _DRAIN = re.compile(r"drain=[0-9]{1,12}")
 

@@ -6,7 +6,6 @@ and whatever is planned from it fails on the guard.
 
 from __future__ import annotations
 
-import itertools
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -20,7 +19,7 @@ from akelb_drivers.bigip import claims, records
 from akelb_drivers.bigip.claims import Claims
 from akelb_drivers.bigip.connection import Json
 from akelb_drivers.bigip.failover import Pair
-from akelb_drivers.bigip.listeners import Listeners, Pool, Virtual, combine, profile_paths, subitems
+from akelb_drivers.bigip.listeners import Listeners, Pool, Virtual, combine, profile_paths
 from akelb_drivers.bigip.names import (
     DATA_GROUPS,
     GUARD,
@@ -33,14 +32,12 @@ from akelb_drivers.bigip.names import (
     listener_name,
     listener_socket,
     record_name,
-    without_port,
 )
+from akelb_drivers.bigip.pool_pages import PoolPages
 from akelb_drivers.bigip.records import Stored
 
 T = TypeVar("T")
 
-MEMBER_PAGE = 5500  # a reply of about 4.3 MB
-USUAL_MEMBERS = 64  # of a cluster, in a pool that has not been read yet
 VIRTUAL_PAGE = 2000
 GROUP_PAGE = 4000
 NAME_PAGE = 20_000
@@ -100,7 +97,7 @@ class Reader:
         self.index = Index()
         self.written: dict[str, str] = {}  # names of records, by key id, that the index may not have yet
         self.tokens: dict[str, str] = {}  # of the records as last read or written, by key id
-        self._sizes: dict[str, int] = {}  # of the pools, at the last survey
+        self._pools = PoolPages(listeners)
         self.witness = ""  # a data group that every whole listing has
         self.witnessing = threading.RLock()  # held to replace it, and to look for it
 
@@ -153,34 +150,11 @@ class Reader:
     def _survey_listeners(self, survey: Survey, stored: list[Stored]) -> None:
         unit, partition = self._pair.active, self._names.partition
         sockets = {listener_name(s.record.instance, socket): socket for s in stored for socket in s.sockets}
-        paths, rules, pools = set(), set(), {}
-        for item in unit.items(POOLS, partition=partition, expand=True, page=self._pool_page(stored)):
-            members = subitems(item, "members")
-            paths.update([member["fullPath"] for member in members])
-            rules.update([each.get("monitor", "") for each in (item, *members)])
-            if socket := sockets.get(item["name"]):
-                pools[item["name"]] = self._listeners.read_pool(item, socket)
-        survey.pools = pools
-        self._sizes = {name: len(pool.members) for name, pool in pools.items()}
-        survey.in_use.update(without_port(path)[0] for path in paths)
-        survey.in_use.update(monitor for rule in rules for monitor in rule.split())
+        survey.pools, survey.in_use = self._pools.read(unit, stored, sockets)
         for item in unit.items(VIRTUALS, partition=partition, expand=True, page=VIRTUAL_PAGE):
             survey.in_use.update(profile_paths(item))
             if socket := sockets.get(item["name"]):
                 survey.virtuals[item["name"]] = self._listeners.read_virtual(item, socket)
-
-    def _pool_page(self, stored: list[Stored]) -> int:
-        """How many of the largest pools fit into a reply."""
-        sizes = (
-            max(
-                self._sizes.get(listener_name(record.instance, socket), 0),
-                USUAL_MEMBERS * len(record.entries),
-            )
-            for record, _, sockets in stored
-            for socket in sockets
-        )
-        totals = itertools.accumulate(sorted(sizes, reverse=True) + [USUAL_MEMBERS] * MEMBER_PAGE)
-        return max(2, next(count for count, total in enumerate(totals) if total > MEMBER_PAGE))
 
     def _refresh(self, stored: Stored, old: Balancer | Unreadable | None) -> Balancer | Unreadable:
         """Reads only the pools, if the record asks for the virtual servers and VIPs that `old` has."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-_TEXTS = "name fullPath partition address description destination monitor state data pool"
+_TEXTS = "name fullPath partition address description destination monitor session state data pool"
 _NUMBERS = "ratio priorityGroup defaultRouteDomain"
 _SCALARS = dict.fromkeys(_TEXTS.split(), str) | dict.fromkeys(_NUMBERS.split(), int)
 _LISTS = {"items": ("fullPath",), "records": ("name",), "persist": ("name",)}  # and what each item needs

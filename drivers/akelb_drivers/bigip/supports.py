@@ -105,6 +105,9 @@ class Supports:
         _note(self._known, collection, full_path, setting)
         return setting
 
+    def known_at(self, full_path: str) -> Own | None:
+        return self._known.own.get(full_path)
+
     def saw_node(self, address: str, full_path: str) -> None:
         """A member tells the name of its node."""
         if self._known.paths.get(address) != full_path and not self._is_elsewhere(full_path):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 from urllib.parse import urlencode
+from weakref import WeakKeyDictionary
 
 from . import kinds
 from .fields import number
@@ -41,6 +42,7 @@ class Renderer:
         self.store = store
         self.health = health
         self._quirks = quirks
+        self._members: WeakKeyDictionary[Item, tuple[object, Json]] = WeakKeyDictionary()
 
     def item(self, item: Item, expand: bool = False) -> Json:
         kind = item.kind
@@ -56,12 +58,23 @@ class Renderer:
         if kind is kinds.MEMBER or kind is kinds.NODE:
             self._add_state(item, body)
         elif kind is kinds.POOL:
-            members = [self.item(member) for member in self.members(item)] if expand else None
+            members = [self._member(member) for member in self.members(item)] if expand else None
             body["membersReference"] = self._reference(f"{url_of(item)}/members", members)
         else:
             self._add_particulars(item, body, expand)
         self._add_text_quirks(body)
         return body
+
+    def _member(self, item: Item) -> Json:
+        """Members are most of what clients read, so one is rendered again only if something has changed."""
+        quirks = self._quirks
+        monitored = self.monitor_rule(item) != "none"
+        health = monitored and item.props.get("state", "user-up") == "user-up" and self.health.is_up(item)
+        facts = monitored, health, quirks.escape_text, quirks.monitor_trailing_space
+        known = self._members.get(item)
+        if known is None or known[0] != facts:
+            known = self._members[item] = facts, self.item(item)
+        return known[1]
 
     def members(self, pool: Item) -> list[Item]:
         return in_order(self.store.table(pool.path).values())

@@ -14,7 +14,7 @@ Key = tuple[
 ]  # a table and a full path. A member's table is its pool's path; any other's, its family.
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, weakref_slot=True)
 class Item:
     """Never changed once stored, so snapshots, the undo log and a peer can all share it."""
 
