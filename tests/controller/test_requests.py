@@ -102,3 +102,18 @@ def test_a_resync_plans_what_has_changed_and_a_tenth_of_the_rest(world):
     world.device.delete(f"ltm/pool/~akelb~{pool['name']}/members/~akelb~akelb_10.0.1.1:80")
     assert planned() <= 6
     assert len(world.serving()) == 60
+
+
+def test_a_backlog_puts_off_a_resync_for_one_interval_and_no_longer(world):
+    a = world.a
+    a.step()
+    deploy_many(a, 40)
+    a.controller.list_cluster()
+
+    def resyncs_after(seconds):
+        world.clock.advance(seconds)
+        world.device.requests.clear()
+        a.controller.syncer.sync()
+        return any(each.path.endswith("/ltm/virtual") for each in world.device.requests)
+
+    assert [resyncs_after(61), resyncs_after(58), resyncs_after(2)] == [False, False, True]

@@ -6,6 +6,8 @@ from collections import Counter
 import pytest
 
 from akelb.config import Config
+from akelb.controller.objects import published, shown_report
+from akelb.planning import crowds
 from akelb_mocks import manifests
 from akelb_mocks.bigip import Device
 from tests.controller.test_requests import is_poll
@@ -47,12 +49,12 @@ class Calm:
             self.leaders[cluster.name].kill()
         self.leaders[cluster.name] = Leader(self, cluster, Config.model_validate(config))
 
-    def run(self):
-        """Until all rest. Returns the requests that each made, but for polls."""
+    def run(self, until=lambda: False):
+        """Until all rest, at the latest. Returns the requests that each made, but for polls."""
         self.counts = Counter()
         for _ in range(200_000):
             due, _, leader = min((each.due(), name, each) for name, each in self.leaders.items())
-            if due == float("inf"):
+            if due == float("inf") or until():
                 return self.counts
             self.clock.now = max(self.clock.now, due)
             leader.resume()
@@ -118,6 +120,24 @@ def test_12_clusters_join_20_vips_at_once_with_at_most_twice_the_requests(calm):
     assert calm.members() == [14 * 50] * 20
     assert together <= 2 * 12 * alone
     assert calm.largest <= 5e6
+
+
+def test_a_cluster_that_dies_as_it_joins_holds_up_its_peer_only_for_a_while(calm):
+    founder, dying, late = (calm.add_cluster(number, 2) for number in range(3))
+    deploy(founder, 1)
+    calm.run()
+    deploy(dying, 1)
+    calm.run(until=lambda: published(dying.services["web-0"]))
+    calm.leaders.pop(dying.name).kill()
+
+    started = calm.clock.now
+    deploy(late, 1)
+    calm.run(until=lambda: calm.members() == [4])
+    assert calm.members() == [4]
+    assert crowds.QUIET <= calm.clock.now - started <= crowds.QUIET + 2
+    calm.run()
+    assert shown_report(late.services["web-0"]).reason == "Serving"
+    assert calm.clock.now - started <= crowds.PATIENCE + crowds.LOOK_AGAIN
 
 
 def test_at_1000_services_a_restart_writes_nothing_and_an_idle_minute_takes_under_60_requests(calm):
