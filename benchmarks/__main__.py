@@ -10,8 +10,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import crowd, soak
+from benchmarks import soak
+from benchmarks.plot import plot
 from benchmarks.rig import Figures, rigged
+from benchmarks.tables import tables
 from benchmarks.workload import Size, Workload
 
 USUAL, LARGE = Size(100, 50), Size(1000, 500)
@@ -20,11 +22,6 @@ USUAL, LARGE = Size(100, 50), Size(1000, 500)
 def _workload(subject: str, size: Size, directory: Path) -> dict[str, Figures]:
     with rigged(directory, subject, 2 if subject == "akelb" else 1) as rig:
         return Workload(rig, size).run()
-
-
-def _crowd(nodes: int, directory: Path) -> dict[str, Figures]:
-    with rigged(directory, "akelb", 1 + crowd.CLUSTERS) as rig:
-        return crowd.run(rig, nodes)
 
 
 def _soak(directory: Path) -> dict[str, Figures]:
@@ -37,7 +34,6 @@ PARTS: dict[str, Callable[[Path], dict[str, Figures]]] = {
     "baseline-100": partial(_workload, "baseline", USUAL),
     "akelb-1000": partial(_workload, "akelb", LARGE),
     "baseline-1000": partial(_workload, "baseline", LARGE),
-    "crowd": partial(_crowd, USUAL.nodes),
     "soak": _soak,
 }
 
@@ -46,14 +42,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")
     parser.add_argument("--out", type=Path, default=Path("build/benchmarks"), help="for figures and the plot")
+    parser.add_argument("--report", action="store_true", help="run nothing, and use the figures in --out")
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
     options.out.mkdir(parents=True, exist_ok=True)
-    for part in options.parts or PARTS:
+    files = {part: options.out / f"{part}.json" for part in PARTS}
+    for part in () if options.report else options.parts or PARTS:
         print(part, file=sys.stderr)
         with tempfile.TemporaryDirectory(prefix="akelb-benchmark-") as directory:
-            (options.out / f"{part}.json").write_text(json.dumps(PARTS[part](Path(directory)), indent=1))
+            files[part].write_text(json.dumps(PARTS[part](Path(directory)), indent=1))
+    if missing := [part for part, file in files.items() if not file.exists()]:
+        print(f"The tables and the plot also need: {' '.join(missing)}", file=sys.stderr)
+        return
+    results = {part: json.loads(file.read_text()) for part, file in files.items()}
+    plot(results, options.out / "performance.svg")
+    print(tables(results))
 
 
 if __name__ == "__main__":

@@ -100,16 +100,18 @@ class Site:
         pods = [(f"10.244.{generation % 250}.{n + 1}", f"node-{n % self.nodes}", True) for n in range(3)]
         self.server.apply(manifests.endpoint_slice(name, endpoints=pods))
 
-    def deploy(self, name: str, drain: str = "0s") -> None:
+    def deploy(self, *names: str, drain: str = "0s") -> None:
         """With no drain, a change's time is the device's alone."""
-        self.server.create(manifests.service(name, annotations={"mclb": "true", "drain-timeout": drain}))
+        for name in names:
+            self.server.create(manifests.service(name, annotations={"mclb": "true", "drain-timeout": drain}))
 
     def edit(self, name: str, idle_timeout: int) -> None:
         patch = {"metadata": {"annotations": {"ake.cyberagent.io/idle-timeout": f"{idle_timeout}s"}}}
         self.server.patch("Service", "default", name, patch)
 
-    def delete(self, name: str) -> None:
-        self.server.delete("Service", "default", name)
+    def delete(self, *names: str) -> None:
+        for name in names:
+            self.server.delete("Service", "default", name)
 
     def service(self, name: str) -> dict[str, Any] | None:
         return self.server.get("Service", "default", name)

@@ -18,7 +18,7 @@ def run(rig: Rig, changes: int) -> dict[str, Figures]:
     site.start()
     rig.await_start(site)
     rig.measure(
-        lambda: [site.deploy(f"web-{n}") for n in range(SERVICES)], Census(SERVICES, SERVICES * NODES)
+        lambda: site.deploy(*(f"web-{n}" for n in range(SERVICES))), Census(SERVICES, SERVICES * NODES)
     )
     memory = {"0": site.memory()}
     for turn in range(changes // 100):

@@ -36,7 +36,7 @@ class Workload:
             site.set_endpoints(name)
         site.start()
         rig.await_start(site)
-        yield "create", rig.measure(lambda: [site.deploy(name) for name in self._names], self._census())
+        yield "create", rig.measure(partial(site.deploy, *self._names), self._census())
         yield "add_node", rig.measure(partial(site.add_nodes, 1), self._census(site.nodes + 1))
         yield "remove_node", rig.measure(site.remove_node, self._census(site.nodes - 1))
         yield from self._edit_all()
@@ -46,7 +46,7 @@ class Workload:
         if len(rig.sites) > 1:
             yield from self._join()
         self._others, names = 0, [*self._names, "late", *(f"new-{n}" for n in range(TRIES))]
-        yield "delete", rig.measure(lambda: [site.delete(name) for name in names], Census(0, 0))
+        yield "delete", rig.measure(partial(site.delete, *names), Census(0, 0))
         yield "memory", {"peak": site.peak_memory()}
 
     def _census(self, nodes: int = 0, more: int = 0) -> Census:
@@ -57,7 +57,7 @@ class Workload:
         """In the middle of it, one Service is made and another is deleted."""
         rig, site = self._rig, self._site
         self._others += 1
-        rig.measure(partial(site.deploy, "leaving", "1s"), self._census())
+        rig.measure(partial(site.deploy, "leaving", drain="1s"), self._census())
         interrupted = 0.0
 
         def change() -> None:
@@ -146,13 +146,11 @@ class Workload:
         )
 
         started = time.time()
-        for name in many:
-            peer.deploy(name)
+        peer.deploy(*many)
         calls = rig.settle(started, self._census(more=(2 + len(many)) * peer.nodes))
         yield "join_many", rig.figures([c for c in calls if c.user == peer.name], started)
 
-        for name in (self._names[0], "fresh", *many):
-            peer.delete(name)
+        peer.delete(self._names[0], "fresh", *many)
         site.delete("fresh")
         self._others -= 1
         rig.settle(time.time(), self._census())
