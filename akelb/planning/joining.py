@@ -83,7 +83,7 @@ def _plan(wanted: Wanted, observed: Balancer | None, situation: Situation, probl
     start = replace(observed, record=record) if observed else Balancer(record)
     after, waiting = _serve(ownership.tidy(start), wanted, situation)
     if after != observed:
-        announce = weights.is_weighted(record)
+        announce = weights.is_weighted(record) or _opens_to_peers(observed, after)
         return Plan(Commit(observed, after, summarise(observed, after), announce), finalizer=True)
     return _show(after, wanted, situation, problem or objection, waiting)
 
@@ -193,8 +193,7 @@ def _admitted(balancer: Balancer, socket: Socket, wanted: Wanted, situation: Sit
     """Whether members in this listener would lose no connection that a peer could have served."""
     if not agreement.may_serve(balancer, situation.cluster, family(socket.address)):
         return False
-    listener = balancer.listeners.get(socket)
-    live = {m.cluster for m in listener.members.values() if m.drain_until is None} if listener else set()
+    live = _live(balancer, socket)
     if live <= {situation.cluster}:
         return True
     active = balancer.record.entries[situation.cluster].phase is Phase.ACTIVE
@@ -202,6 +201,18 @@ def _admitted(balancer: Balancer, socket: Socket, wanted: Wanted, situation: Sit
         return True
     quiet = crowds.quiet_at(balancer.record, situation) is None
     return situation.settled(socket.address) and wanted.can_join and quiet
+
+
+def _live(balancer: Balancer, socket: Socket) -> set[str]:
+    listener = balancer.listeners.get(socket)
+    return {m.cluster for m in listener.members.values() if m.drain_until is None} if listener else set()
+
+
+def _opens_to_peers(observed: Balancer | None, after: Balancer) -> bool:
+    """A peer that saw a listener with no live member would enter it without waiting."""
+    if observed is None or len(after.record.entries) < 2:
+        return False
+    return any(_live(after, socket) and not _live(observed, socket) for socket in after.listeners)
 
 
 def _bridging(balancer: Balancer, wanted: Wanted, situation: Situation) -> list[Socket]:

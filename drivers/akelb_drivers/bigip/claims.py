@@ -141,7 +141,7 @@ class Claims:
                 fields["trafficGroup"] = group
             elif held.get(address):
                 fields["trafficGroup"] = "default"  # the partition's
-            if address in held or self._virtual.get(address, Claim("")).key_id == record.key.id:
+            if address in held or self._is_left_behind(address, record.key.id):
                 yield Command("PATCH", self._names.url(VIRTUAL_ADDRESSES, name), fields)
             else:
                 identity = {"name": name, "partition": self._names.partition, "address": name}
@@ -155,6 +155,13 @@ class Claims:
                     yield Command("PATCH", url, {"description": "released by akelb", "autoDelete": "true"})
                 else:
                     yield Command("DELETE", url)
+
+    def _is_left_behind(self, address: str, key_id: str) -> bool:
+        """By a deleted record. No guard covers it, and a rollback may since have given it to another."""
+        if self._virtual.get(address, Claim("")).key_id != key_id:
+            return False
+        item = self._pair.active.find(self._names.url(VIRTUAL_ADDRESSES, self._names.routed(address)))
+        return item is not None and owner(item) == key_id
 
     def _addressed(self, items: list[Json]) -> Iterator[tuple[str, Json]]:
         for item in items:

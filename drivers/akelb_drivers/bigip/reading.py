@@ -41,6 +41,7 @@ T = TypeVar("T")
 VIRTUAL_PAGE = 2000
 GROUP_PAGE = 4000
 NAME_PAGE = 20_000
+OUTDATED = "outdated"  # a version that has no guard
 
 
 @dataclass
@@ -199,6 +200,9 @@ class Reader:
                     f"its VIP {vip} is not in route domain {self._names.domain}: put bigip.route_domain back"
                 )
                 return Unreadable(record_name(record.key), why)
+        lacking = len(held) < len(record.all_addresses) or len(listeners) < len(stored.sockets)
+        if lacking and not self._is_current(stored):  # a rollback that is undone would bring its guard back
+            return Balancer(record, held, listeners, OUTDATED, True)
         return Balancer(record, held, listeners, stored.token, self._guarded(stored, bool(survey.groups)))
 
     def _guarded(self, stored: Stored, thorough: bool) -> bool:
@@ -209,8 +213,11 @@ class Reader:
             return True  # or the index is merely older than the record
         if self._find(DATA_GROUPS, guard_name(key_id, stored.token)):
             return True
-        again = self._record(key_id)  # a peer may just have replaced it
-        return again is None or records.rows_of(again).get("token") != stored.token
+        return not self._is_current(stored)  # a peer may just have replaced it
+
+    def _is_current(self, stored: Stored) -> bool:
+        again = self._record(stored.record.key.id)
+        return again is not None and records.rows_of(again).get("token") == stored.token
 
     def _record(self, key_id: str) -> Json | None:
         name = self.index.records.get(key_id) or self.written.get(key_id)
