@@ -83,7 +83,7 @@ def _plan(wanted: Wanted, observed: Balancer | None, situation: Situation, probl
     start = replace(observed, record=record) if observed else Balancer(record)
     after, waiting = _serve(ownership.tidy(start), wanted, situation)
     if after != observed:
-        announce = weights.is_weighted(record) or _opens_to_peers(observed, after)
+        announce = weights.is_weighted(record) or _fills_a_listener(observed, after)
         return Plan(Commit(observed, after, summarise(observed, after), announce), finalizer=True)
     return _show(after, wanted, situation, problem or objection, waiting)
 
@@ -208,11 +208,11 @@ def _live(balancer: Balancer, socket: Socket) -> set[str]:
     return {m.cluster for m in listener.members.values() if m.drain_until is None} if listener else set()
 
 
-def _opens_to_peers(observed: Balancer | None, after: Balancer) -> bool:
-    """A peer that saw a listener with no live member would enter it without waiting."""
-    if observed is None or len(after.record.entries) < 2:
-        return False
-    return any(_live(after, socket) and not _live(observed, socket) for socket in after.listeners)
+def _fills_a_listener(observed: Balancer | None, after: Balancer) -> bool:
+    """A peer or a newcomer that saw a listener with no live member would enter it without waiting."""
+    return observed is not None and any(
+        _live(after, socket) and not _live(observed, socket) for socket in after.listeners
+    )
 
 
 def _bridging(balancer: Balancer, wanted: Wanted, situation: Situation) -> list[Socket]:

@@ -6,7 +6,7 @@ import pytest
 
 from akelb.changes import Commit
 from akelb.errors import Conflict
-from tests.controller.helpers import B
+from tests.controller.helpers import A, B
 
 
 def observe(site):
@@ -15,10 +15,10 @@ def observe(site):
 
 
 def assert_fails_whole(site, commit):
-    before = site.world.device.snapshot()
+    before = set(site.world.device.snapshot())
     with pytest.raises(Conflict):
         site.driver.apply([commit])
-    assert site.world.device.snapshot() == before
+    assert set(site.world.device.snapshot()) == before
 
 
 def test_the_first_live_members_of_a_shared_listener_outdate_a_peers_view(world):
@@ -38,6 +38,19 @@ def test_the_first_live_members_of_a_shared_listener_outdate_a_peers_view(world)
 
     b.step()
     assert (world.serving(), observe(a).record) == (B, nobody_serves.record)
+    assert_fails_whole(a, Commit(nobody_serves, nobody_serves, "enter without waiting"))
+
+
+def test_the_first_live_members_of_a_lone_cluster_outdate_a_newcomers_view(world):
+    a = world.a
+    a.deploy()
+    world.run()
+    serving = observe(a)
+    emptied = {socket: replace(each, members={}) for socket, each in serving.listeners.items()}
+    (nobody_serves,) = a.driver.apply([Commit(serving, replace(serving, listeners=emptied), "lose them")])
+
+    a.step()
+    assert (world.serving(), observe(a).record) == (A, nobody_serves.record)
     assert_fails_whole(a, Commit(nobody_serves, nobody_serves, "enter without waiting"))
 
 

@@ -15,7 +15,8 @@ QUICK = range(60)
 ONCE_FAILED = (
     157,  # a paused leader created a VIP for a Service that its successor was letting go
     1130,  # a rollback in the middle of the proof of transactions condemned a sound device
-    3206,  # a cluster entered a listener that it took for empty, just after a peer had
+    1476,  # a newcomer entered a listener that it took for empty, just after its only cluster had
+    3206,  # the same, between two clusters that were joining
     5196,  # a rollback gave a virtual address to another VIP, and a cached claim adopted it
     7491,  # as 3206, after a rollback
     8777,  # as 3206, with a paused leader
