@@ -70,6 +70,7 @@ class Reconciler:
         self._rng = rng
         self._failures: Counter[Ref] = Counter()
         self._alone: set[Ref] = set()  # their last transaction failed, and any of its objects may be why
+        self._rereading: set[Ref] = set()  # their last plan asked for another look
         self.outcomes: Counter[str] = Counter()
 
     def run(self, first: Ref, queue: WorkQueue, room: int) -> None:
@@ -116,6 +117,11 @@ class Reconciler:
             self._decider.fleets[change.class_name].order(change)
         if plan.reread:
             self._device_view.doubt(ref, only_members=True)
+            if confirm is None and ref not in self._rereading:  # the view may be a whole resync old
+                plan = replace(plan, wake=self._clock())
+            self._rereading.add(ref)
+        else:
+            self._rereading.discard(ref)
         self._syncer.await_address(ref, plan.report is not None and plan.report.reason in WANTS_ADDRESS)
         self._succeeded(ref, "settled")
         again[ref] = plan.wake

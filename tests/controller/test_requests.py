@@ -117,3 +117,13 @@ def test_a_backlog_puts_off_a_resync_for_one_interval_and_no_longer(world):
         return any(each.path.endswith("/ltm/virtual") for each in world.device.requests)
 
     assert [resyncs_after(61), resyncs_after(58), resyncs_after(2)] == [False, False, True]
+
+
+def test_a_node_that_goes_before_the_first_resync_is_drained_without_a_pause(world):
+    """Until then the controller has not seen that the other members are healthy."""
+    a = world.a
+    a.deploy()
+    a.step()
+    a.server.delete("Node", None, "node-2")
+    a.step()
+    assert world.serving() == ["10.0.1.1"]
