@@ -60,6 +60,9 @@ class Workload:
         rig.measure(partial(site.deploy, "leaving", drain="1s"), self._census())
         interrupted = 0.0
 
+        def first_write(name: str) -> float | None:
+            return next((c.at for c in writes(rig.device.calls(interrupted)) if c.concerns(name)), None)
+
         def change() -> None:
             nonlocal interrupted
             for name in self._names:
@@ -68,13 +71,14 @@ class Workload:
             interrupted = time.time()
             site.deploy("late")
             site.delete("leaving")
+            rig.wait(lambda: first_write("late") and first_write("leaving"), 0.5)  # the census cannot tell
 
         yield "edit", rig.measure(change, self._census())
         if len(rig.device.items("ltm/profile/fastl4")) != 2:
             raise AssertionError("the edit did not reach the device")
-        calls = writes(rig.device.calls(interrupted))
-        first = {name: next(c.at for c in calls if c.concerns(name)) for name in ("late", "leaving")}
-        yield "overtake", {"new": first["late"] - interrupted, "drain": first["leaving"] - interrupted}
+        new, drain = first_write("late"), first_write("leaving")
+        assert new and drain
+        yield "overtake", {"new": new - interrupted, "drain": drain - interrupted}
 
     def _restart(self) -> Figures:
         """With one change waiting. It is the last Service that a listing names."""
