@@ -77,7 +77,8 @@ class Workload:
         if len(rig.device.items("ltm/profile/fastl4")) != 2:
             raise AssertionError("the edit did not reach the device")
         new, drain = first_write("late"), first_write("leaving")
-        assert new and drain
+        assert new is not None
+        assert drain is not None
         yield "overtake", {"new": new - interrupted, "drain": drain - interrupted}
 
     def _restart(self) -> Figures:
