@@ -203,7 +203,7 @@ def _admitted(balancer: Balancer, socket: Socket, wanted: Wanted, situation: Sit
     return situation.settled(socket.address) and wanted.can_join and quiet
 
 
-def _live(balancer: Balancer, socket: Socket) -> set[str]:
+def _live(balancer: Balancer, socket: Socket) -> set[str | None]:
     listener = balancer.listeners.get(socket)
     return {m.cluster for m in listener.members.values() if m.drain_until is None} if listener else set()
 
