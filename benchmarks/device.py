@@ -28,7 +28,7 @@ class Call(NamedTuple):
     sent: int  # bytes, of the bodies alone
     received: int
     is_write: bool
-    is_poll: bool  # it lists the names of the data groups
+    is_poll: bool
 
     @property
     def is_save(self) -> bool:
@@ -92,6 +92,11 @@ class Device:
         return reply.json()
 
 
+def is_poll(request: Request) -> bool:
+    """It lists the names of the data groups. The tests of request counts leave out the same ones."""
+    return request.path.endswith("/data-group/internal") and request.query.get("$select") == "name"
+
+
 def serve(directory: Path, port: int, latency: float) -> None:
     mock = MockBigIP(directory, port)
     lines, lock = (directory / "calls").open("w", buffering=1), threading.Lock()
@@ -101,10 +106,11 @@ def serve(directory: Path, port: int, latency: float) -> None:
             return
         name = request.body.get("name", "") if isinstance(request.body, dict) else ""
         sizes = len(request.text), len(request.reply.content)
-        is_poll = request.path.endswith("/data-group/internal") and request.query.get("$select") == "name"
         what = request.user or "", request.method, request.path, name
         with lock:
-            print(json.dumps(Call(time.time(), *what, *sizes, request.is_write, is_poll)), file=lines)
+            print(
+                json.dumps(Call(time.time(), *what, *sizes, request.is_write, is_poll(request))), file=lines
+            )
 
     mock.device.latency = lambda request: 0 if OBSERVER in request.headers else latency
     mock.device.log_limit = 0

@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks.device import is_poll
 from tests.controller.helpers import LARGE_POOL, deploy_many
 
 
@@ -10,10 +11,6 @@ def work(world, site, seconds=0):
     world.device.requests.clear()
     world.run(seconds, [site])
     return [each for each in world.device.requests if not is_poll(each)]
-
-
-def is_poll(request):
-    return request.path.endswith("/data-group/internal") and request.query.get("$select") == "name"
 
 
 @pytest.mark.parametrize("nodes", [2, 64, 100])

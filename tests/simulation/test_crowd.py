@@ -10,7 +10,7 @@ from akelb.controller.objects import published, shown_report
 from akelb.planning import crowds
 from akelb_mocks import manifests
 from akelb_mocks.bigip import Device
-from tests.controller.test_requests import is_poll
+from benchmarks.device import is_poll
 from tests.simulation.actors import URL, Leader
 from tests.simulation.cluster import Cluster
 from tests.world import Clock
