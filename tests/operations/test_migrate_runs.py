@@ -168,6 +168,19 @@ def test_a_resume_finishes_a_rollback_and_does_not_go_forward(pair):
     pair.assert_at_rest()
 
 
+@pytest.mark.parametrize(("selection", "ending"), [(WEB, Ending.ARRIVED), (Selection(), Ending.DEGRADED)])
+def test_a_rollback_that_reads_as_ended_refuses_no_command(pair, selection, ending):
+    migrate(pair, until=50)
+    with pytest.raises(KeyboardInterrupt):
+        roll_back(pair, report=lambda progress: progress.stage == "restoring" and interrupt())
+    assert [run.state for run in operator(pair).runs().items] == [RunState.ROLLING_BACK]
+    assert standings(pair) == ["rolled-back"]
+
+    assert migrate(pair, selection=selection).ending is ending  # its own command does not go forward
+    assert pair.shares("_web_") == {B if ending is Ending.ARRIVED else A: 100}
+    assert pair.shares("_api_") == {A: 100}
+
+
 def test_until_pauses_at_a_step_and_the_next_command_goes_on(pair):
     assert (migrate(pair, until=10).ending, share(pair)) == (Ending.PAUSED, 10)
     pair.clock.advance(86400)

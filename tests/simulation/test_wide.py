@@ -9,6 +9,7 @@ from tests.simulation.wide_storm import play
 __all__ = ["password_file"]
 
 QUICK = range(30)
+ONCE_FAILED = (9081,)
 
 
 def test_a_quick_batch_meets_every_kind_of_site_and_breaks_no_promise(password_file):
@@ -19,6 +20,11 @@ def test_a_quick_batch_meets_every_kind_of_site_and_breaks_no_promise(password_f
     assert [
         name for name in (*kinds, "edit", "change_health", "change_routes", "meddle") if not met[name]
     ] == []
+
+
+@pytest.mark.parametrize("seed", ONCE_FAILED)
+def test_a_seed_that_once_failed_breaks_no_promise(seed, password_file):
+    assert play(seed, password_file).failure is None
 
 
 @pytest.mark.parametrize("name", BUGS)

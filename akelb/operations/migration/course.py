@@ -92,16 +92,20 @@ def chart_course(operator: Operator, request: Request) -> Course:
 
 
 def _to_resume(runs: Runs, scope: Scope, balancers: Sequence[Balancer]) -> Run | None:
-    """Returns the unfinished run that a command means: that of its selection or, with none, the only one."""
-    unfinished = [
-        run
-        for run in overlapping(runs, {key.id for key in scope.balancers})
-        if Move(run.source, run.target) == scope.move and standing(run, balancers) is not Standing.OVERRIDDEN
-    ]
-    meant = [run for run in unfinished if scope.selection in (EVERYTHING, Selection(run.namespace, run.name))]
-    if len(unfinished) > 1 or unfinished != meant:
+    """Returns the unfinished run that a command means: that of its selection or, with none, the only one.
+
+    A rollback that has only ratios left to restore is in nobody's way, but its own command finishes it.
+    """
+    ids = {key.id for key in scope.balancers}
+    ours = [run for run in overlapping(runs, ids) if Move(run.source, run.target) == scope.move]
+    meant = [run for run in ours if scope.selection in (EVERYTHING, Selection(run.namespace, run.name))]
+    over = (Standing.OVERRIDDEN, Standing.ROLLED_BACK)
+    unfinished = [run for run in ours if standing(run, balancers) not in over]
+    if not unfinished:
+        return next((run for run in meant if standing(run, balancers) is Standing.ROLLED_BACK), None)
+    if len(unfinished) > 1 or unfinished[0] not in meant:
         commands = " and ".join(f"`{command_for(run)}`" for run in unfinished)
         raise Busy(
             f"some of these VIPs are in an unfinished migration: resume it with {commands}, or add --rollback"
         )
-    return meant[0] if meant else None
+    return unfinished[0]
