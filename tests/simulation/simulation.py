@@ -35,6 +35,11 @@ def configuration(cluster, password_file, family=4, paired=False, ingresses=Fals
     )
 
 
+def _describe(request):
+    name = request.body.get("name", "") if request.body else ""
+    return f"{request.method} {request.path.removeprefix('/mgmt/tm/')} {name}"
+
+
 class Simulation:
     addresses = tuple(
         f"10.0.0.{n}" for n in range(1, 7)
@@ -57,7 +62,7 @@ class Simulation:
         self.faults, self.storming = (), False
         self.restarting_until = 0
         self.trace, self.counts = [], Counter()
-        self._queued = {}  # by transaction
+        self._queued = {}  # by unit and transaction
 
     def make_device(self, rng):
         return Device(clock=self.clock, rng=rng)
@@ -82,18 +87,22 @@ class Simulation:
         generation = self.device.store.generation
         reply = self.device.handle(request)
         self.counts["requests"] += 1
-        name = request.body.get("name", "") if request.body else ""
-        line = f"{request.method} {request.path.removeprefix('/mgmt/tm/')} {name}"
         commands = []
         if request.transaction:
-            self._queued.setdefault(request.transaction, []).append(line)
+            self.queue(request)
         elif request.is_write and not request.path.endswith("/transaction"):
-            commands = self._queued.pop(request.path.rpartition("/")[2], [])
-            self.wrote("\n             ".join([f"{author.name}: {line} -> {reply.status}", *commands]))
+            commands = self._queued.pop((request.headers["x-unit"], request.path.rpartition("/")[2]), [])
+            line = f"{author.name}: {_describe(request)} -> {reply.status}"
+            self.wrote("\n             ".join([line, *commands]))
         if self.device.store.generation != generation:
             self.promises.changed(author._replace(commands=" ".join(commands)))
             self.snapshots.append(self.device.snapshot())
         return reply
+
+    def queue(self, request):
+        self._queued.setdefault((request.headers["x-unit"], request.transaction), []).append(
+            _describe(request)
+        )
 
     def draw_fault(self, actor, decisive):
         if not (self.storming and self.faults) or self.rng.random() >= (0.12 if decisive else 0.004):

@@ -102,6 +102,8 @@ class WideSimulation(Simulation):
         if unit is self.device:
             return super().serve(request, author)
         generation, reply = self.device.store.generation, unit.handle(request)
+        if request.transaction:  # the unit may be active by the time of the commit
+            self.queue(request)
         if request.is_write:
             self.note(f"{author.name}: {request.method} {request.path} on the standby -> {reply.status}")
         if self.device.store.generation != generation:  # a late sync has overwritten the active unit
