@@ -348,6 +348,7 @@ class Record:
     forwarding: Forwarding = Forwarding.DSR
     change: ModeChange | None = None
     adoption: Adoption | None = None
+    moved_by: int = field(default=0, compare=False)  # `started` of the last run to step it; outlasts a shift
 
     def by_standing(self) -> list[tuple[str, Entry]]:
         """Returns the entries, longest-standing first, and the departing ones last."""

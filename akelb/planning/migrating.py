@@ -87,12 +87,12 @@ class Move:
         shares = (achieved_shares(balancer.listeners[socket]) for socket in self._sockets(record))
         return not self.obstacles(balancer) and not any(self.source in each for each in shares)
 
-    def plan_step(self, balancer: Balancer, step: int) -> Commit | None:
+    def plan_step(self, balancer: Balancer, step: int, run_started: int = 0) -> Commit | None:
         record = balancer.record
         migration = record.migration if self.has_begun(record) else None
         migration = migration or Migration(self.source, self.target, record.split, ())
         migration = replace(migration, standby=_standby(record, migration))
-        return plan_shift(balancer, self.split(balancer, step), migration)
+        return plan_shift(balancer, self.split(balancer, step), migration, moved_by=run_started)
 
     def plan_rollback(self, balancer: Balancer, why: str = "") -> Commit | None:
         migration = balancer.record.migration

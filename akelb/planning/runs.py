@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
-from akelb.model import Balancer
+from akelb.model import Balancer, Record
 from akelb.model.runs import Run, RunState
 from akelb.planning.migrating import Move
 
@@ -26,9 +26,19 @@ def standing(run: Run, balancers: Iterable[Balancer]) -> Standing:
     in_progress = any(map(Move(run.source, run.target).has_begun, records))
     if run.state is RunState.ROLLING_BACK and not in_progress:
         return Standing.ROLLED_BACK
-    if not in_progress and (run.begun or not any(run.source in record.staying for record in records)):
+    is_gone = not any(run.source in record.staying for record in records)
+    if not in_progress and (is_gone or any(has_lost(run, record) for record in records)):
         return Standing.OVERRIDDEN
     return Standing.PAUSED if run.state is RunState.PAUSED else Standing.UNWATCHED
+
+
+def has_lost(run: Run, record: Record) -> bool:
+    """Tells whether the run moved a VIP that is no longer in its migration.
+
+    A command can die before it stores `begun`. The record's mark is part of the step itself.
+    """
+    was_moved = run.begun or 0 < run.started == record.moved_by
+    return was_moved and not Move(run.source, run.target).has_begun(record)
 
 
 def command_for(run: Run) -> str:

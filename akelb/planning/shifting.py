@@ -15,6 +15,7 @@ def plan_shift(
     migration: Migration | None = None,
     standby: Collection[str] = (),
     rolled_back: str = "",
+    moved_by: int = 0,
 ) -> Commit | None:
     """Plans the commit, or None if nothing would change. Without a split, the annotations apply again.
 
@@ -28,7 +29,7 @@ def plan_shift(
     record = replace(
         record, entries=entries, split=named or None, migration=migration, rolled_back=rolled_back
     )
-    return plan_weights(balancer, record)
+    return plan_weights(balancer, replace(record, moved_by=moved_by or record.moved_by))
 
 
 def plan_weights(balancer: Balancer, record: Record | None = None) -> Commit | None:

@@ -40,7 +40,7 @@ class Scene:
         calm.run()
         self.operator = operator_of(calm)
         (balancer,) = self.operator.observe_all().values()
-        self.operator.apply([MOVE.plan_step(balancer, 50)])
+        self.operator.apply([MOVE.plan_step(balancer, 50, run_started=int(calm.clock.now))])
         calm.run()
         deploy(late, 1)
         calm.leaders["c3"].controller.list_cluster()
@@ -131,6 +131,7 @@ BAD_ROWS = {
     "two VIPs of a family": ("vips", "198.18.0.1,198.18.0.2"),
     "port 0": ("listeners", "198.18.0.1/0/TCP"),
     "no token": ("token", GONE),
+    "a word for a time": ("moved-by", "noon"),
     "an escape in a cluster": ("entry.\x1b[2J", "e30"),
     "no base64": ("entry.c1", "é"),
     "a list": ("entry.c1", "W10"),

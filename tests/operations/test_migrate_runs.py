@@ -12,6 +12,7 @@ from akelb.operations.migration.lease import Busy, RunLease
 from akelb.operations.migration.results import Ending
 from akelb.operations.migration.scope import check
 from akelb.overview import Selection
+from akelb.overview.building import EVERYTHING
 from akelb.planning.runs import standing
 from akelb.planning.shifting import plan_shift
 from akelb_drivers.bigip import BigIP, Environment
@@ -197,11 +198,56 @@ def test_until_pauses_at_a_step_and_the_next_command_goes_on(pair):
 
 def test_a_run_whose_records_lost_their_migration_was_overridden(pair):
     migrate(pair, until=10, label="job")
-    acting = operator(pair)
-    acting.change(acting.survey(), lambda balancer: plan_shift(balancer, {A: 100}))
+    shift(pair, {A: 100})
     assert standings(pair) == ["overridden"]
-    assert ended_run(acting, Request(MOVE, "tester", label="job")) is not None
+    assert ended_run(operator(pair), Request(MOVE, "tester", label="job")) is not None
     assert (migrate(pair).ending, standings(pair)) == (Ending.ARRIVED, ["arrived"])
+
+
+def interrupt_the_first_step(world, **options):
+    with pytest.raises(KeyboardInterrupt):
+        migrate(world, report=lambda progress: progress.stage == "shifting" and interrupt(), **options)
+    assert [run.begun for run in operator(world).runs().items] == [False]
+
+
+def shift(world, split, selection=EVERYTHING):
+    acting = operator(world)
+    acting.change(acting.survey(selection), lambda balancer: plan_shift(balancer, split))
+
+
+@pytest.mark.parametrize("before", [None, {A: 100, B: 0}], ids=["to another split", "back to the old one"])
+def test_a_shift_overrides_a_run_that_died_in_its_first_step(pair, before):
+    shift(pair, before)
+    interrupt_the_first_step(pair, label="job")
+    assert standings(pair) == ["unwatched"]
+    shift(pair, {A: 100, B: 0})
+    assert standings(pair) == ["overridden"]
+    assert ended_run(operator(pair), Request(MOVE, "tester", label="job")) is not None  # a Job stays out
+    assert migrate(pair, selection=WEB).ending is Ending.ARRIVED
+
+
+def test_a_resume_of_the_first_step_leaves_a_vip_that_was_shifted_back(pair):
+    def die_after_both(progress):
+        if progress.stage == "shifting" and progress.done == progress.total:
+            interrupt()
+
+    with pytest.raises(KeyboardInterrupt):
+        migrate(pair, report=die_after_both)
+    shift(pair, {A: 100}, API)
+    assert standings(pair) == ["unwatched"]
+    migrate(pair)
+    assert (pair.shares("_api_"), pair.shares("_web_")) == ({A: 100}, {B: 100})
+
+
+def test_a_run_that_died_before_its_first_step_is_resumed_though_an_earlier_one_was_overridden(pair):
+    migrate(pair, until=10)
+    shift(pair, {A: 100})
+    pair.clock.advance(1)
+    acting = operator(pair)
+    with RunLease.take(acting, chart_course(acting, Request(MOVE, "tester")).run).held():
+        pass
+    assert standings(pair) == ["unwatched"]
+    assert (migrate(pair).ending, pair.shares("_api_"), share(pair)) == (Ending.ARRIVED, {B: 100}, 100)
 
 
 @pytest.mark.parametrize("end", [migrate, roll_back])

@@ -165,10 +165,11 @@ class Migrator:
     def _plan_step(self, balancer: Balancer) -> Commit | None:
         if self._move.source not in balancer.record.staying:
             return None
-        commit = None if self._interference(balancer) else self._move.plan_step(balancer, self._step)
-        if causes := self._interference(balancer) or (commit and self._move.obstacles(balancer)):
+        run, move = self._lease.run, self._move
+        commit = None if self._interference(balancer) else move.plan_step(balancer, self._step, run.started)
+        if causes := self._interference(balancer) or (commit and move.obstacles(balancer)):
             raise Obstructed(causes)
-        return commit and replace(commit, run=self._lease.run.version)
+        return commit and replace(commit, run=run.version)
 
     def _interference(self, balancer: Balancer) -> list[Condition]:
         """Reports another command's split or migration on this VIP, which is never overwritten."""

@@ -16,6 +16,7 @@ from akelb.operations.migration.results import Causes
 from akelb.operations.operator import Operator
 from akelb.overview import Selection
 from akelb.planning.migrating import Move, other_migration, persisting
+from akelb.planning.runs import has_lost
 
 _STEP = re.compile(r"\s*([0-9]{1,3})\s*%?\s*")
 
@@ -41,11 +42,7 @@ class Scope:
         """Narrows it to a stored run. That run's VIPs are never blocked: what ails them rolls them back."""
         scope = Scope(self.move, Selection(run.namespace, run.name))
         for key, balancer in self.balancers.items():
-            lost = (
-                run.begun
-                and run.state is not RunState.ROLLING_BACK
-                and not self.move.has_begun(balancer.record)
-            )
+            lost = run.state is not RunState.ROLLING_BACK and has_lost(run, balancer.record)
             if key.id in run.health and not lost:
                 scope.add(balancer, [])
             elif key in self.blocked and scope.selection.covers_record(balancer.record):

@@ -128,6 +128,7 @@ def encode(stored: Stored) -> dict[str, str]:
         "change": pack(_change_fields(record.change)) if record.change else "",
         "split": ",".join(f"{cluster}={share}" for cluster, share in sorted((record.split or {}).items())),
         "migration": pack(_migration_fields(record.migration)) if record.migration else "",
+        "moved-by": str(record.moved_by or ""),
         "rolled-back": pack({"why": record.rolled_back}) if record.rolled_back else "",
         **{_ENTRY + cluster: pack(_entry_fields(entry)) for cluster, entry in record.entries.items()},
     }
@@ -196,6 +197,7 @@ def _decode(rows: Mapping[str, str]) -> Stored:
         forwarding=forwarding,
         adoption=adoption,
         change=change if change and change.to is not forwarding else None,
+        moved_by=int(plain.moved_by),
     )
     return Stored(record, plain.token, plain.listeners)
 

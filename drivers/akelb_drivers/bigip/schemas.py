@@ -135,6 +135,7 @@ class RecordRows(Schema):
     listeners: Annotated[tuple[Socket, ...], PlainValidator(_sockets)] = ()
     split: Annotated[Split | None, BeforeValidator(_shares)] = None
     forwarding: Literal["dsr", "snat"] = "dsr"
+    moved_by: Annotated[str, _like("[0-9]{1,12}")] = Field("0", alias="moved-by")
 
 
 class EntryFields(Schema):
