@@ -1,5 +1,6 @@
 """The guard, and the proof that it can be relied on."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -91,6 +92,45 @@ def test_an_eviction_is_not_taken_for_an_edit(bench):
     driver.sweep()
     assert not driver.versions().admitted
     assert driver.register("a", "uid").evicted
+
+
+def tokens(bench):
+    return [item["name"] for item in bench.device.items(GROUPS) if item["name"].startswith("akelb-pass_")]
+
+
+@pytest.mark.parametrize("lost_by", ["eviction", "hand"])
+@pytest.mark.parametrize("back_at", ["the read of the registration", "the commit"])
+def test_no_token_outlives_an_eviction_that_did_not_list_it(bench, lost_by, back_at):
+    bench.driver().register("a", "uid")
+    admitted = [bench.device.snapshot()]
+    if lost_by == "eviction":
+        bench.driver().evict("a")
+    else:
+        bench.device.delete(f"{GROUPS}/~akelb~{tokens(bench)[0]}")
+
+    def bring_back(request):
+        due = request.is_commit if back_at == "the commit" else request.path.endswith("akelb-cluster_a")
+        if due and admitted:
+            bench.device.restore(admitted.pop())
+
+    bench.device.before_request.append(bring_back)
+    with suppress(Conflict):
+        bench.driver().evict("a")
+    assert bench.driver().registrations()["a"].evicted == (not tokens(bench))
+    bench.driver().evict("a")
+    assert (bench.driver().registrations()["a"].evicted, tokens(bench)) == (True, [])
+
+
+@pytest.mark.parametrize("row", [None, "a b/.."])
+def test_a_cluster_whose_token_was_deleted_can_be_evicted(bench, row):
+    bench.driver().register("a", "uid")
+    bench.device.delete(f"{GROUPS}/~akelb~{tokens(bench)[0]}")
+    if row:
+        rows = {"format": "1", "uid": "uid", "state": "admitted", "pass": row}
+        edit = {"records": [{"name": name, "data": data} for name, data in rows.items()]}
+        bench.device.patch(f"{GROUPS}/~akelb~akelb-cluster_a", edit)
+    bench.driver().evict("a")
+    assert (bench.driver().registrations()["a"].evicted, tokens(bench)) == (True, [])
 
 
 def test_a_view_of_a_deleted_record_cannot_overwrite_its_successor(bench):

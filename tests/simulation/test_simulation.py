@@ -21,6 +21,7 @@ ONCE_FAILED = (
     7491,  # as 3206, after a rollback
     8777,  # as 3206, with a paused leader
     8946,  # a rollback between the reads of a record and its pool was undone before the commit
+    40109,  # a rollback brought back a token that an eviction had not listed, and so left
 )
 
 

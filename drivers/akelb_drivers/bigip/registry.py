@@ -130,7 +130,7 @@ class Registry:
         name = REGISTRATION_PREFIX + cluster
         listed = self._listed()
         rows = self._rows(cluster) if name in listed else {"format": str(records.FORMAT)}
-        revoke = self._revoke(cluster, listed)
+        revoke = self._revoke(cluster, listed) or self._revoke_unlisted(cluster, rows)
         if rows.get("state") != "evicted" or revoke:
             write = records.rewrite_group if name in listed else records.create_group
             self._transact([write(self._names, name, rows | {"state": "evicted"}), *revoke])
@@ -155,6 +155,21 @@ class Registry:
     def _revoke(self, cluster: str, listed: frozenset[str]) -> list[Command]:
         tokens = sorted(name for name in listed if name.startswith(f"{ADMISSION_PREFIX}{cluster}_"))
         return [records.delete_group(self._names, name) for name in tokens]
+
+    def _revoke_unlisted(self, cluster: str, rows: dict[str, str]) -> list[Command]:
+        """Makes an admitted cluster's missing token, so that the eviction has one to delete.
+
+        A rollback or the controller may have brought it back since the listing, and it would then stay.
+        """
+        if rows.get("state") != "admitted":
+            return []
+        try:
+            records.check_registration(cluster, rows)
+        except Rejected:
+            return []  # no controller accepts these rows
+        token = _token_name(cluster, rows)
+        self._transact([records.create_group(self._names, token)])
+        return [records.delete_group(self._names, token)]
 
     def _fix(self, cluster: str, rows: dict[str, str], has_token: bool) -> dict[str, str]:
         admission_token = _token_name(cluster, rows)
