@@ -102,12 +102,20 @@ def is_conflict(sim, cluster, name):
     )
 
 
+def _taken(sim, cluster):
+    """The VIPs of the records, and those that the cluster still publishes though the device has lost them."""
+    state = sim.promises.state
+    held = {state.addresses(key) for key in state.records}
+    lost = {published(each) for name, each in cluster.services.items() if is_conflict(sim, cluster, name)}
+    return held | lost
+
+
 def _check_served(sim, cluster, name):
     service, key, state = cluster.services[name], cluster.key(name), sim.promises.state
     who, report = f"{cluster.name}'s {name}", cluster.report(name)
     require(not is_deleting(service), "6", f"{who} is still being deleted")
     require(report, "8", f"{who} says nothing")
-    exhausted = report.reason == "PoolExhausted" and len(state.records) == len(FREE_VIPS)
+    exhausted = report.reason == "PoolExhausted" and len(_taken(sim, cluster)) == len(FREE_VIPS)
     if exhausted or is_conflict(sim, cluster, name):
         return
     entry = state.entries(key).get(cluster.name)

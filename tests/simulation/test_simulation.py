@@ -22,6 +22,7 @@ ONCE_FAILED = (
     8777,  # as 3206, with a paused leader
     8946,  # a rollback between the reads of a record and its pool was undone before the commit
     40109,  # a rollback brought back a token that an eviction had not listed, and so left
+    53834,  # the last free VIP was rightly withheld, since a Service that had lost it still published it
 )
 
 
