@@ -258,3 +258,33 @@ def test_a_family_that_is_given_up_does_not_open_while_it_drains(world):
     world.a.edit("web", ipFamilyPolicy="SingleStack", ipFamilies=["IPv4"])
     world.run(35)
     assert (seen - set(ranges), admitted(world)) == (set(), OFFICE)
+
+
+@both_modes
+@pytest.mark.parametrize("last_good", [OFFICE, None])
+def test_the_only_cluster_rebuilds_a_vip_though_its_ranges_miss_those_of_a_peer_that_is_away(
+    world, last_good
+):
+    pair(world, OFFICE, last_good)
+    world.a.delete()
+    world.run(10)
+    allow(world.b, OTHER)
+    world.run(10)
+    assert (admitted(world), world.shares()) == (OFFICE, {B: 100})
+    world.device.wipe()
+    start(world, "b")
+    assert (admitted(world), world.shares()) == (OFFICE, {B: 100})
+
+
+@both_modes
+def test_a_newcomer_gets_none_of_the_clients_that_only_a_peer_which_is_away_allows(world):
+    pair(world, OFFICE, None, IDLE)
+    world.b.annotate("web", {"reclaim": "retain"})
+    world.a.annotate("web", {"reclaim": "retain"})
+    world.run()
+    for site in world.sites:
+        site.delete()
+    world.run(60)
+    world.b.deploy(loadBalancerSourceRanges=OTHER)
+    world.run(10)
+    assert (world.members(B), "give every cluster the same ranges" in said(world.b)) == ([], True)

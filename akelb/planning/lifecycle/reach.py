@@ -45,9 +45,14 @@ def is_in_doubt(record: Record, wanted: Wanted, snapshot: Snapshot) -> bool:
 
 
 def is_kept_out(record: Record, cluster: str) -> bool:
-    """Tells whether a cluster may add no first member: it would take connections that another could serve."""
+    """Tells whether a cluster may add no first member: it would take connections that another could serve.
+
+    One whose last good ranges are in force has served the VIP's clients, and a rebuild must not end that.
+    """
+    cut_off = record.entries[cluster].spec.cut_off
     has_peer = bool({*record.staying, *record.away} - {cluster})
-    return has_peer and record.entries[cluster].spec.cut_off is not None
+    has_last_good = cut_off is CutOff.RANGES and cluster in record.intent.clients
+    return has_peer and cut_off is not None and not has_last_good
 
 
 def warnings(balancer: Balancer, wanted: Wanted, snapshot: Snapshot) -> Iterator[Condition]:

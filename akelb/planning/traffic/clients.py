@@ -99,7 +99,11 @@ def settled(balancer: Balancer, *, is_safe_for_all: bool = False) -> Record:
     )
     if not (any(written) or record.intent.clients):  # most VIPs, at every step
         return replace(record, filtered=has_further)
-    limits = {name: ranges for name, ranges in in_force(record).items() if ranges != EVERYBODY}
+    limits = {
+        name: ranges
+        for name, ranges in in_force(record).items()
+        if ranges != EVERYBODY or _was_open(record, name)
+    }
     stand_ins = record.staying.keys() - _with_a_share(record)
     lasting = {name: ranges for name, ranges in limits.items() if name not in stand_ins}
     record = record if record.key.cluster else intents.with_clients(record, lasting)
@@ -127,6 +131,13 @@ def change(before: Record, after: Record) -> str | None:
     if old == new or not after.staying:
         return None
     return f"it will admit {spell(new, families)}, where it now admits {spell(old, families)}"
+
+
+def _was_open(record: Record, cluster: str) -> bool:
+    """Tells, of a cluster that narrows nothing, whether it has served so and now asks for other ranges."""
+    entry = record.staying.get(cluster)
+    has_served = entry is not None and (entry.phase is Phase.ACTIVE or cluster in record.intent.clients)
+    return has_served and allowed_by(record, cluster) != EVERYBODY
 
 
 def _with_a_share(record: Record) -> list[str]:
