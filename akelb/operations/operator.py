@@ -14,6 +14,7 @@ from akelb.errors import AkelbError, Conflict, NotDurable, UsageError
 from akelb.model import Balancer, Key, Unreadable
 from akelb.model.commands.runs import Runs
 from akelb.model.commands.selection import Selection, named
+from akelb.model.findings import some
 from akelb.model.routes import Tables
 from akelb.model.steering import Author
 from akelb.overview.building import balancers_in_order
@@ -56,6 +57,7 @@ class Operator:
         self.succeeded: bool | None = None  # once the command has told the history how it ended
         self.waived = ""  # what the last `finish` left to others, as configured
         self._drains: dict[Key, Drains] = {}  # only the thread that changes a key touches its entry
+        self._left: dict[Key, Balancer] = {}  # as this command last left them
         self._queued, self._securing = threading.Lock(), threading.Lock()
 
     @property
@@ -126,6 +128,7 @@ class Operator:
     ) -> dict[Key, Outcome]:
         def run(item: T) -> dict[Key, Outcome]:
             for key, outcome in (outcomes := work(item)).items():
+                self._note(outcome)
                 on_done(key, outcome)
             return outcomes
 
@@ -164,6 +167,7 @@ class Operator:
             settled = self.patiently(settles)
         except AkelbError as error:
             return error
+        self._note(current)
         return current if settled else Conflict(f"{key} does not stay as it is written, after {ROUNDS} tries")
 
     def patiently(self, step: Callable[[], T], tries: int = ATTEMPTS) -> T:
@@ -208,6 +212,29 @@ class Operator:
             what = f"the change ({done.partition(':')[0]})" if done else "what the device has"
             advice = "Once that is fixed, run the command again"
             raise NotDurable(f"{what} is live, but not durable: {'; and '.join(risks)}. {advice}")
+        if undone := self.patiently(self._undone):
+            raise NotDurable(
+                "the device has gone back, as after a sync from the standby, and has lost the change to "
+                f"{some(undone)}. Run the command again"
+            )
+
+    def _note(self, outcome: Outcome) -> None:
+        if isinstance(outcome, Balancer) and outcome.record.intent:
+            self._left[outcome.record.key] = outcome
+
+    def _undone(self) -> list[Key]:
+        """Returns the VIPs that have an earlier intent than this command left them with."""
+        reader, left = self.device.reader, dict(self._left)
+        listed = reader.versions().balancers if left else {}
+        if all(each.version in listed.get(key.id, ()) for key, each in left.items()):
+            return []
+        records = (e.record for e in reader.observe_all(polled=True).values() if isinstance(e, Balancer))
+        pairs = ((each, left[each.key].record) for each in records if each.key in left)
+        return sorted(
+            now.key
+            for now, then in pairs
+            if now.instance == then.instance and now.intent.serial < then.intent.serial
+        )
 
     def _poll(self) -> None:
         """Gives a device that is failing over a second chance, and one that is down no more than that."""

@@ -83,3 +83,17 @@ def test_a_save_that_hangs_holds_up_no_step(world):
     release.set()
     operator.finish()
     assert not world.device.unsaved
+
+
+def test_a_command_fails_if_the_device_goes_back_before_it_is_saved(world, akelb):
+    """A sync from the standby, or the load of an archive, does that."""
+    archive = world.device.snapshot()
+
+    def go_back(request):
+        if request.path.endswith("sys/config"):
+            world.device.restore(archive)
+
+    world.device.before_request.append(go_back)
+    assert "has lost the change to Service default/web" in str(akelb(*SHIFT, "--yes").exception)
+    world.device.before_request.remove(go_back)
+    assert (akelb(*SHIFT, "--yes").exit_code, world.shares("_web_")["cluster-b"]) == (0, 10)
