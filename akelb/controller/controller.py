@@ -56,7 +56,7 @@ class Controller:
         routes = RouteExchange(config, device.routes, objects, cache, queue.add, monotonic)
         budget = Budget(config, objects, cache, queue.add, monotonic)
         self.poller = Poller(
-            config, device, objects, cache, queue, monotonic, self._rng, routes, copier, restorer, budget
+            config, device, objects, cache, queue, clock, self._rng, routes, copier, restorer, budget
         )
         stack_caches = {name: StackCache(name, monotonic) for name in stacks}
         self.stack_loops = {

@@ -88,11 +88,11 @@ class DeviceCache:
             )
             return [each for each in found if isinstance(each, Balancer)]
 
-    def outdated(self) -> list[Record]:
-        """Returns the records, as last read, that are known to have changed since."""
+    def outdated_of_others(self) -> list[Record]:
+        """Returns the records without this cluster, as last read, that are known to have changed since."""
         with self._lock:
             found = map(self._found.get, sorted(self._stale))
-            return [each.record for each in found if isinstance(each, Balancer)]
+            return [e.record for e in found if isinstance(e, Balancer) and not self._object_in(e)]
 
     def refs(self) -> list[Ref]:
         """Returns the objects for which this cluster is in a load balancer."""
@@ -260,7 +260,7 @@ class DeviceCache:
     def reload(
         self,
         publishing: Callable[[], Mapping[Ref, Iterable[str]]],
-        on_read: Callable[[], None] = lambda: None,
+        on_read: Callable[[Found], None] = lambda found: None,
     ) -> set[Ref]:
         """Reads the whole partition, after a poll. Returns the objects for which nothing has changed.
 
@@ -271,7 +271,7 @@ class DeviceCache:
         with self._lock:
             started = next(self._ticks)
         found, expected = self._reader.observe_all(polled=True), publishing()
-        on_read()
+        on_read(found)
         with self._changing():
             same = {each for each, new in found.items() if _is_same(self._found.get(each), new)} - set(
                 self._stale

@@ -1,7 +1,7 @@
 """Keeps the device cache current: a cheap poll for peers' changes, and now and then a whole read."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import structlog
@@ -11,7 +11,7 @@ from akelb.controller.budget import Budget
 from akelb.controller.cluster_cache import ClusterCache
 from akelb.controller.copies.copier import Copier
 from akelb.controller.copies.restorer import Restorer
-from akelb.controller.device_cache import MANY_CHANGES, DeviceCache
+from akelb.controller.device_cache import ALLOCATION_HOLD, MANY_CHANGES, DeviceCache
 from akelb.controller.failures import best_effort
 from akelb.controller.routes.exchange import RouteExchange
 from akelb.controller.whole_reads import WholeReads
@@ -20,11 +20,12 @@ from akelb.errors import AccessDenied, AkelbError, NotLeader, Unavailable
 from akelb.model import Key, Ref
 from akelb.model.commands.runs import Run
 from akelb.model.probes import Probes, count_probes
+from akelb.planning.lifecycle.rebuilding import was_rebuilt
 from akelb.planning.snapshot import keys_of
-from akelb.protocols import ControlledDevice, Maintenance, Versions
+from akelb.protocols import ControlledDevice, Found, Maintenance, Versions
 from akelb.sources.objects import is_deleting, ready_of
 from akelb.sources.source import Source
-from akelb.timing import Backoff
+from akelb.timing import Backoff, Clock
 
 log = structlog.get_logger()
 
@@ -47,7 +48,7 @@ class Poller:
     cluster_cache: ClusterCache
     cache: DeviceCache
     queue: WorkQueue
-    monotonic: Callable[[], float]
+    clock: Clock
     rng: random.Random
     routes: RouteExchange
     copier: Copier
@@ -60,12 +61,12 @@ class Poller:
         self._run_names: frozenset[str] = frozenset()
         self._runs_due = False
         self.probes = Probes()  # as of the last resync
-        self._reads = WholeReads(self.device.reader, self.config.resync_interval, self.monotonic)
+        self._reads = WholeReads(self.device.reader, self.config.resync_interval, self.clock.monotonic)
         self._unit = ""
         self._unusable: dict[str, str] = {}  # the hosts, as of the last resync
         self._failures = self._turn = 0
         self._versions: Versions | None = None
-        self._changed_at = self.monotonic()  # when a poll last differed from the one before
+        self._changed_at = self.clock.monotonic()  # when a poll last differed from the one before
         self._skipped = False  # the last round's poll was
 
     def sync(self, *, resync: bool = False, maintain: bool = True) -> float:
@@ -107,7 +108,7 @@ class Poller:
                 self.device.sweeper.sweep()
         if maintain:
             self.maintain()
-        return max(0, min(self.config.poll_interval, self._resync_due() - self.monotonic()))
+        return max(0, min(self.config.poll_interval, self._resync_due() - self.clock.monotonic()))
 
     def maintain(self) -> float:
         """Saves and synchronises, and returns how long to wait. The next poll finds an outage."""
@@ -125,14 +126,15 @@ class Poller:
             self.cache.invalidate_all()
             self._unit = versions.unit
         if versions != self._versions:
-            self._versions, self._changed_at = versions, self.monotonic()
+            self._versions, self._changed_at = versions, self.clock.monotonic()
         if versions.runs != self._run_names:
             self._run_names, self._runs_due = versions.runs, True
         return versions, changed
 
     def _may_skip_poll(self) -> bool:
         """Polls are most of what an idle controller reads, so a large, quiet partition gets half."""
-        now, is_large = self.monotonic(), self._versions and len(self._versions.balancers) >= LONG_LISTING
+        now = self.clock.monotonic()
+        is_large = self._versions and len(self._versions.balancers) >= LONG_LISTING
         is_quiet = now >= self._changed_at + QUIET_AFTER and not (self._failures or self.cache.needs_reload)
         return bool(is_large) and is_quiet and now < self._resync_due() and not self._skipped
 
@@ -140,7 +142,7 @@ class Poller:
         # The workers have begun to read these by name, and get through some 30 during a whole read.
         cheaper = changed > 30 + total // 40
         everything = resync or self.cache.needs_reload
-        if everything or cheaper or self.monotonic() >= self._resync_due():
+        if everything or cheaper or self.clock.monotonic() >= self._resync_due():
             self._resync(everything, total, forced=everything or cheaper)
 
     def _is_setback(self, error: AkelbError) -> bool:
@@ -185,12 +187,17 @@ class Poller:
         else:
             log.error("cluster_name_taken", cluster=registration.cluster, by_uid=registration.uid)
 
+    def _take_in(self, found: Found) -> None:
+        self.routes.compare()
+        if not self.cache.loaded and was_rebuilt(found, self.clock.wall(), within=ALLOCATION_HOLD):
+            self.cache.hold_allocation()  # as the process before this one did
+
     def _resync(self, everything: bool, total: int, forced: bool) -> None:
         unchanged = set(self.cache.refs())
 
         def read() -> None:
             nonlocal unchanged
-            unchanged = self.cache.reload(self._publishing, self.routes.compare)
+            unchanged = self.cache.reload(self._publishing, self._take_in)
 
         self._reads.run(read, total, forced)
         if self.cache.outage is not None:

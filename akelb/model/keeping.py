@@ -14,6 +14,8 @@ from akelb.model.steering import BLANK, RETURN_WITHIN, Intent
 
 RESTORED = "restored"
 """The row of a record or a registration which says that a controller has put it back from its copy."""
+REBUILT = "rebuilt"
+"""The row of a record which says when a controller made it again, after the device had lost it."""
 GRANT = "upgrade the chart, or let the controller get, create and patch the ConfigMap of its copy"
 UPGRADE = "upgrade akelb, or delete the ConfigMap of the copy"
 
@@ -83,6 +85,9 @@ class Ledger:
     marks: Mapping[str, Mark] = field(default_factory=dict)  # by cluster
     freed: tuple[str, ...] = ()  # the ids of reservations that have gone, oldest first
     lifted: tuple[tuple[str, str], ...] = ()  # likewise the cluster and id of marks
+    leaving: tuple[
+        str, ...
+    ] = ()  # marked, and still in a VIP: so the end of an eviction raises the count too
 
 
 class Owner(NamedTuple):

@@ -36,9 +36,10 @@ def following(
     """Returns the ledger for a device that has not gone back. `listed` are the ids of its records."""
     reservations = {key: each for key, each in ledger.reservations.items() if key.id in listed}
     freed = [*ledger.freed, *(each.id for key, each in ledger.reservations.items() if key.id not in listed)]
-    ended = set(freed)
+    ended, leaving = set(freed), set[str]()
     for balancer in (each for each in balancers if each.record.key.id in listed):
         record = balancer.record
+        leaving |= record.entries.keys() & marks.keys()
         old = reservations.pop(record.key, None)
         if old and old.id != _id(record):
             freed.append(old.id)
@@ -62,6 +63,7 @@ def following(
         },
         tuple(each for each in dict.fromkeys(freed) if each in ended)[-MOST_FREED:],
         tuple(each for each in (*ledger.lifted, *gone) if each not in standing)[-MOST_LIFTED:],
+        tuple(sorted(leaving)),
     )
 
 

@@ -247,3 +247,65 @@ def test_a_shared_service_that_is_deleted_on_a_wiped_device_keeps_the_address_fo
     world.a.restart()
     world.run(10, [world.a])
     assert (world.a.service(), reserved(world)) == (None, {"web": vips})
+
+
+def test_an_archive_from_the_middle_of_an_eviction_does_not_leave_it_unfinished(world):
+    share(world)
+    world.a.driver.registry.evict(B)
+    world.run(10)
+    archive = world.device.snapshot()
+    evict(world)
+    world.run(10)
+    world.device.restore(archive)
+    start(world, "ab")
+    assert (evicted(world), world.members(B)) == ([B], [])
+    world.assert_at_rest()
+
+
+def test_an_eviction_outranks_what_the_evicted_cluster_does_in_an_archive_from_before_it(world, akelb):
+    share(world)
+    ok(akelb(f"shift {A}=10 {B}=90 --yes"))
+    world.run(10)
+    archive = world.device.snapshot()
+    evict(world)
+    world.b.delete()
+    world.run(10)
+    admit(world)
+    world.run(10)
+    world.device.restore(archive)
+    start(world, "ba")
+    world.b.deploy()
+    world.run(10)
+    assert world.shares() == {A: 100}
+
+
+def test_a_controller_that_restarts_just_after_a_wipe_still_waits_for_its_peers(world):
+    for site in world.sites:
+        site.restart(address_pools={"default": ["203.0.113.0/31"]})
+        site.deploy("own", shared=False)
+        world.run()
+    vips = world.b.vips("own")
+    world.device.wipe()
+    world.run(2, [world.a])
+    world.a.deploy("new", shared=False)
+    world.a.restart()
+    world.run(10, [world.a])
+    world.run(40)
+    assert (world.b.vips("own"), world.b.reason("own"), world.a.vips("new")) == (vips, "Serving", [])
+
+
+def test_a_cluster_that_a_late_peer_admits_again_waits_for_that_peers_addresses(world):
+    share(world)
+    vips = world.a.vips()
+    evict(world)
+    world.run(10)
+    admit(world)
+    world.run(10, [world.a])
+    world.device.wipe()
+    start(world, "b")
+    assert world.b.reason() == "Evicted"
+    world.a.driver.registry.lift(world.a.driver.registry.marks(frozenset([B]))[B])  # as cluster-a does first
+    world.run(5, [world.b])
+    assert world.b.reason() == "AllocationHeld"
+    world.run(40)
+    assert (world.a.vips(), world.b.vips(), world.a.reason()) == (vips, vips, "Serving")

@@ -94,6 +94,7 @@ def test_the_advice_for_a_private_vip_whose_shared_name_is_taken_ends_with_its_a
     ok(akelb(MIGRATE))
 
 
+@pytest.mark.parametrize("forwarding", ["dsr", "snat"])
 def test_a_service_that_is_deleted_after_its_record_leaves_only_a_reservation(world, akelb):
     world.a.deploy(annotations=QUICK)
     world.run()

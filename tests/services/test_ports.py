@@ -100,7 +100,8 @@ def test_a_cluster_without_pods_says_which_new_port_it_lacks_and_serves_it_once_
         world.run()
     b.set_endpoints("web", [])
     for site in world.sites:
-        site.edit("web", ports=[{"name": "http", "port": 80}, {"name": "https", "port": 443}])
+        (port,) = site.service()["spec"]["ports"]
+        site.edit("web", ports=[port | {"name": "http"}, {"name": "https", "port": 443}])
         world.run()
     assert (b.reason(), f"{a.vips()[0]}:443/TCP" in b.condition()["message"]) == ("WaitingForEndpoints", True)
     b.set_endpoints("web", ["node-1"])

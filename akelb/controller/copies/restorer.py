@@ -126,14 +126,18 @@ class Restorer:
             known, self._marks = self._marks, dict(self.device.registry.marks(roll.barred))
             if self._marks.keys() - known.keys():  # its VIPs become reservations, and some may be new here
                 self.cache.invalidate_all()
+            if any(each.restored for name, each in known.items() if name not in self._marks):
+                self.cache.hold_allocation()  # the peer that has lifted it is only now back
             self._marks_as_of = roll, self.cache.reloads
             now, since = self.clock.monotonic(), self._restored_since
             self._restored_since = {m: since.get(m, now) for m in self._marks.values() if m.restored}
 
     def _read_vacated(self) -> None:
         """Follows the records that are reserved, or soon may be. No object of this cluster reads those."""
-        vacated = (each for each in self.cache.outdated() if each.staying.keys() <= self._marks.keys())
-        if ids := [each.key.id for each in vacated if self.config.cluster not in each.entries]:
+        vacated = (
+            each for each in self.cache.outdated_of_others() if each.staying.keys() <= self._marks.keys()
+        )
+        if ids := [each.key.id for each in vacated]:
             self.cache.refresh(ids[:COMMITS])
 
     def _correct(self, mark: Mark, stands: bool) -> None:

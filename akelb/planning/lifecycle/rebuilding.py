@@ -16,12 +16,13 @@ from akelb.model import (
     Stage,
     family,
 )
-from akelb.model.keeping import RESTORED
+from akelb.model.keeping import REBUILT, RESTORED
 from akelb.model.steering import BLANK
 from akelb.planning.describing import summarise
 from akelb.planning.snapshot import Snapshot
 from akelb.planning.traffic import weights
 from akelb.planning.traffic.shares import percent
+from akelb.protocols import Found
 
 
 def with_lost_adoptions(snapshot: Snapshot) -> Snapshot:
@@ -47,6 +48,8 @@ def begin(record: Record, snapshot: Snapshot) -> Balancer:
     instances = [group[record.key.id].instance] if record.key.id in group else []  # a group's claim has none
     instances += (claim.instance for claim in claims.values() if claim.key_id == record.key.id)
     record = replace(record, instance=next(iter(instances), ""))
+    if snapshot.has_vip:
+        record = replace(record, stored={**record.stored, REBUILT: str(int(snapshot.now))})
     if kept := snapshot.kept.get(record.key):
         is_whole = bool(record.instance) and record.instance == kept.instance
         adoption = kept.inherited if is_whole else record.adoption
@@ -58,6 +61,12 @@ def begin(record: Record, snapshot: Snapshot) -> Balancer:
         if claim.holder == BORROWED or (a in adopted and not claim.key_id)
     }
     return Balancer(record, borrowed, subnets=snapshot.device.subnets)
+
+
+def was_rebuilt(found: Found, now: float, within: float) -> bool:
+    """Tells whether a controller has lately made a lost record again, so that its peers may not have yet."""
+    rows = (each.record.stored.get(REBUILT, "") for each in found.values() if isinstance(each, Balancer))
+    return any(abs(now - float(at)) < within for at in rows if at.isdecimal())
 
 
 def plan_legacy(balancer: Balancer, now: float) -> Commit | None:

@@ -26,6 +26,8 @@ from akelb.model import Phase, Record
 from akelb.model.steering import EARLIER_RELEASE, RETURN_WITHIN, Author, Intent, Migration, Serial, Split
 from akelb.planning.traffic.shares import is_on_standby, stands_in
 
+EVICTION = 1000  # the revisions that one counts for
+
 
 def joined(record: Record, cluster: str, now: float, *, on_standby: bool = False) -> Record:
     """Notes every cluster that has come. An earlier release leaves its own comings and goings to us."""
@@ -74,10 +76,13 @@ def left(record: Record, cluster: str, now: float) -> Record:
 
 
 def evicted(record: Record, cluster: str) -> Record:
-    """Only revises the intent: on a device that has just gone back, it must not outrank a later split."""
+    """Only revises the intent: on a device that has just gone back, it must not outrank a later split.
+
+    It does outrank the comings and goings that clusters note there before one of them recalls it.
+    """
     if not names(record.intent, cluster):
         return record
-    return _revised(record, _without(_knowing(record), cluster, for_good=True))
+    return _revised(record, _without(_knowing(record), cluster, for_good=True), EVICTION)
 
 
 def names(intent: Intent, cluster: str) -> bool:
@@ -229,11 +234,11 @@ def _said(record: Record, intent: Intent, command: str, by: Author) -> Record:
     return record if intent == _knowing(record) else replace(record, intent=intent.signed(command, by))
 
 
-def _revised(record: Record, intent: Intent) -> Record:
+def _revised(record: Record, intent: Intent, by: int = 1) -> Record:
     if intent == record.intent:
         return record
     return replace(
-        record, intent=replace(intent, serial=Serial(intent.serial.said, intent.serial.revised + 1))
+        record, intent=replace(intent, serial=Serial(intent.serial.said, intent.serial.revised + by))
     )
 
 

@@ -56,6 +56,7 @@ class _CopyFields(_Versioned):
     evicted: tuple[Any, ...] = ()
     freed: tuple[str, ...] = ()
     lifted: tuple[tuple[str, str], ...] = ()
+    leaving: tuple[str, ...] = ()
 
 
 class _VipFields(Schema):
@@ -107,6 +108,7 @@ class Copies:
             ],
             "freed": ledger.freed,
             "lifted": ledger.lifted,
+            "leaving": ledger.leaving,
         }
         text = json.dumps(fields, separators=(",", ":"), sort_keys=True).encode()
         data = gzip.compress(text, compresslevel=6, mtime=0)
@@ -130,7 +132,7 @@ class Copies:
         kept = {each.key: each for each in _entries(fields.vips, _KeptFields, _kept, faults)}
         reserved = {e.key: e for e in _entries(fields.reserved, _ReservationFields, _reservation, faults)}
         marks = {each.cluster: each for each in _entries(fields.evicted, _MarkFields, _mark, faults)}
-        ledger = Ledger(fields.count, reserved, marks, fields.freed, fields.lifted)
+        ledger = Ledger(fields.count, reserved, marks, fields.freed, fields.lifted, fields.leaving)
         owner = Owner(fields.cluster, fields.uid, fields.partition)
         return Copy(owner, kept, ledger, fields.unknown, tuple(faults))
 
