@@ -134,6 +134,8 @@ def _stay_quiet(sim):
     if any(leader.is_sync_blocked for leader in sim.leaders.values()):
         sim.clock.advance(RETRY_PAUSE)  # a failover back may have made the sync safe
         sim.resync()
+    if any(not record.entries for record in sim.promises.state.records.values()):
+        sim.resync()  # only a whole read tells a cluster of a reservation that a peer has just made
     writes = sim.counts["writes"]
     restarted, resynced = sim.rng.sample(list(sim.leaders.values()), 2)
     sim.note(f"{resynced.name} resyncs")

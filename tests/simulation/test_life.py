@@ -10,7 +10,7 @@ __all__ = ["password_file"]
 
 QUICK = range(60)
 ONCE_FAILED = (95, 98, 105, 126, 187, 315, 491, 763, 841, 1291, 1647, 2316, 2488, 2506, 2639)
-ONCE_FAILED += (4361, 4896, 7477, 8717)
+ONCE_FAILED += (1146, 4146, 4361, 4896, 4958, 5801, 6031, 7477, 7975, 8717)
 
 
 def test_a_quick_batch_meets_every_event_and_leaves_what_people_said(password_file):

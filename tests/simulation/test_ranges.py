@@ -6,7 +6,7 @@ from tests.simulation.test_simulation import password_file
 __all__ = ["password_file"]
 
 QUICK = range(20)
-ONCE_FAILED = (186, 197, 212)
+ONCE_FAILED = (167, 186, 197, 212, 276, 560)
 MET = ("refused edits", "install", "shift", "migrate", "roll_back", "wipe", "checks with nobody in common")
 
 

@@ -9,7 +9,7 @@ from tests.simulation.wide_storm import play
 __all__ = ["password_file"]
 
 QUICK = range(30)
-ONCE_FAILED = (37, 525, 9081, 13833, 17731)
+ONCE_FAILED = (37, 525, 859, 9081, 13833, 17731)
 
 
 def test_a_quick_batch_meets_every_kind_of_site_and_breaks_no_promise(password_file):

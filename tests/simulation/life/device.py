@@ -57,13 +57,15 @@ def front(device, name):
     }
 
 
+def clusters_in(device, name):
+    return {cluster_of(member.props["address"]) for member in _members(device, name)}
+
+
 def shares(device, name):
     """Returns the percent of new connections by cluster."""
-    pools = {virtual["pool"] for virtual in _virtuals(device, name)}
-    members = [member for pool in pools for member in device.store.table(pool).values()]
     up = [
         member.props
-        for member in members
+        for member in _members(device, name)
         if member.props.get("session") != "user-disabled" and device.renderer.health.is_up(member)
     ]
     top, ratios = max((each["priorityGroup"] for each in up), default=0), Counter()
@@ -71,6 +73,11 @@ def shares(device, name):
         if each["priorityGroup"] == top:
             ratios[cluster_of(each["address"])] += each["ratio"]
     return {cluster: round(100 * ratio / ratios.total(), 1) for cluster, ratio in sorted(ratios.items())}
+
+
+def _members(device, name):
+    pools = {virtual["pool"] for virtual in _virtuals(device, name)}
+    return [member for pool in pools for member in device.store.table(pool).values()]
 
 
 def _virtuals(device, name):

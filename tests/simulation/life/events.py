@@ -107,6 +107,8 @@ class Life:
         self._rest()
         if not {"wipe", "restore"}.isdisjoint(self.since_rest):
             self._rest(resync=True)
+            if "wipe" in self.since_rest and self.judge.evicted:
+                self.judge.excuse_a_stand_in()
             self._repeat(sorted(self._unfinished))
         self._repeat([cluster for cluster, (_, terminal) in self._unfinished.items() if terminal.status != 0])
         if "wipe" in self.since_rest and not {"install", "admit"}.isdisjoint(self.since_rest):
@@ -273,6 +275,8 @@ class Life:
         del self._archives[self._lasting :]  # they may hold what is now lost
         for name, ledger in self.ledgers.items():
             ledger.restore(held[name])
+            for cluster in (each for each, (kind, _) in self._unfinished.items() if kind == "admit"):
+                ledger.doubt_admission(cluster)
 
     # Commands
 

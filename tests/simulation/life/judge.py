@@ -5,7 +5,7 @@ from tests.simulation.cluster import SHARED
 from tests.simulation.life import device
 from tests.simulation.life.ledger import Ledger, Unjudged
 from tests.simulation.life.model import Said
-from tests.simulation.promises import require
+from tests.simulation.promises import State, require
 
 
 class Judge:
@@ -44,6 +44,12 @@ class Judge:
             reports = (self._site.clusters[cluster].report(name) for cluster in self.present(name))
             if any(each and each.reason == "AddressConflict" for each in reports):
                 raise Unjudged("histories in which a newcomer was first on a wiped device")
+
+    def excuse_a_stand_in(self):
+        """The same, where one on standby has happened on the old address. It takes over after an eviction."""
+        records = State(self._site.device.snapshot(), {}).records.values()
+        if any(each.intent.stand_in for each in records):
+            raise Unjudged("histories in which a newcomer was first on a wiped device")
 
     def check_at_rest(self):
         for name, ledger in self.ledgers.items():

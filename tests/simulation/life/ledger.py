@@ -38,6 +38,7 @@ class Ledger:
         self._join_on_standby = join_on_standby
         self._worlds, self._commands, self._entries = {(said, frozenset())}, [], []
         self._present, self._evicted = set(said.known), set()
+        self._in_doubt = set()  # their admission may have been lost before any controller saw it
         self._unseen = {said}  # since a controller last had time to take a copy
         self._lately = {said}  # since every controller had
         self._stale = set()  # what the device may hold, from a restore until the controllers are at rest
@@ -67,6 +68,10 @@ class Ledger:
     @_deferred
     def admit(self, cluster):
         self._evicted.discard(cluster)
+
+    @_deferred
+    def doubt_admission(self, cluster):
+        self._in_doubt.add(cluster)
 
     @_deferred
     def pass_an_hour(self):
@@ -120,6 +125,7 @@ class Ledger:
     def _start_from(self, states):
         self._worlds = {(said, frozenset()) for said in states}
         self._unseen, self._lately, self._stale = set(states), set(states), set()
+        self._in_doubt = set()
 
     def _said(self):
         return {said for said, _ in self._worlds}
@@ -153,8 +159,10 @@ class Ledger:
 
     def _by_controllers(self, said):
         yield from (said.joined(c, c in self._join_on_standby) for c in self._present - said.known)
-        yield from map(said.forgotten, self._evicted & said.known)
+        yield from map(said.forgotten, (self._evicted | self._in_doubt) & said.known)
         yield from map(said.expired, said.overdue)
+        if self._present - said.known:
+            yield from (said.superseded(c) for c in said.overdue if said.split and not said.share(c))
 
 
 def _arrived(said):

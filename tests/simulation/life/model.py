@@ -62,6 +62,10 @@ class Said(NamedTuple):
             return self.forgotten(cluster)
         return self._replace(standby=self.standby | {cluster}, overdue=self.overdue - {cluster})
 
+    def superseded(self, cluster):
+        """A new cluster comes, over an hour after one at 0 percent left. A split needs two others to last."""
+        return self.forgotten(cluster).joined(cluster, on_standby=True)
+
     def divided(self, percents):
         split = tuple(sorted((cluster, percent) for cluster, percent in percents.items() if percent))
         takers = {cluster for cluster, _ in split}

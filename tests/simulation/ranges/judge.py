@@ -95,7 +95,8 @@ class RangesJudge(Judge, Unwatched):
         voices = self.clients[name].voices
         if name != "web" or all(voices[each].is_in for said in states for each in said.known):
             return EVERYBODY
-        return frozenset().union(*(voices[each].written.let_in for each in self.present(name)))
+        inside = self.present(name) & device.clusters_in(self._site.device, name)
+        return frozenset().union(*(voices[each].written.let_in for each in inside))
 
     def _check_serving(self, name, states, admitted):
         """While everybody is there, a cluster that gets traffic has a share, whatever the model knows."""
