@@ -80,6 +80,7 @@ class Reason(StrEnum):
     DRIFT = "Drift"
     MEMBERS_ADDED_BY_HAND = "MembersAddedByHand"
     MIGRATION_UNWATCHED = "MigrationUnwatched"
+    NODE_DOWN = "NodeDown"
     SINGLE_ZONE = "SingleZone"
     TOO_MANY_PROBES = "TooManyProbes"
     NO_COPY = "NoCopy"

@@ -10,7 +10,7 @@ from akelb.model.commands.selection import EVERYTHING, Selection, matches
 from akelb.model.groups import sharers
 from akelb.model.probes import count_probes
 from akelb.model.routes import Tables
-from akelb.overview.nodes import nodes_of
+from akelb.overview.nodes import nodes_of, warnings_of_nodes
 from akelb.overview.problems import adoption_findings, problems_of, warnings_of
 from akelb.overview.routes import findings, views_of
 from akelb.overview.runs import describe_run, problems_of_runs, warnings_of_lost_runs
@@ -99,6 +99,7 @@ def build(
         warnings=(
             *(local.warnings if local else ()),
             *warnings_of_lost_runs(runs, balancers),
+            *warnings_of_nodes(balancers),
             *(warning for balancer in balancers for warning in warnings_of(balancer)),
             *(finding for finding, is_problem in differences if not is_problem),
         ),

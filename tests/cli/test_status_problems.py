@@ -1,5 +1,6 @@
 """`akelb status --problems` says why an object has no VIP."""
 
+import json
 import threading
 
 import pytest
@@ -108,3 +109,23 @@ def test_plain_status_shows_a_refused_finalizer(world, status):
             p["name"] for p in problems if p["reason"] == "KubernetesRejected" and WORDS in p["message"]
         ]
         assert refused == ["new", "web"]
+
+
+def test_a_node_is_named_once_it_fails_in_every_vip_that_it_should_serve(world, status):
+    def warned():
+        shown = json.loads(status.table("-o", "json"))["warnings"]
+        return [(each["cluster"], each["message"]) for each in shown if each["reason"] == "NodeDown"]
+
+    world.a.deploy("api")
+    world.run()
+    pools = [each["name"] for each in world.device.items("ltm/pool")]
+    world.device.set_health("10.0.1.2", False, pools[0])
+    assert warned() == []
+    world.device.set_health("10.0.1.2", False)
+    ((cluster, message),) = warned()
+    assert (cluster, message.partition(",")[0]) == ("cluster-a", "no monitor passes on 10.0.1.2")
+    for name in ("web", "api"):
+        world.a.edit(name, externalTrafficPolicy="Local")
+        world.a.set_endpoints(name, ["node-1"])
+    world.run(30)
+    assert warned() == []
