@@ -15,7 +15,7 @@ from akelb.model import Object, Ref
 from akelb.operations import detaching
 from akelb.sources.objects import is_deleting
 from akelb_drivers.kube import KubeCluster
-from akelb_drivers.kube.lease import leader
+from akelb_drivers.kube.lease import Election
 
 
 def detach(config_file: ConfigFile, dry_run: DryRun = False, yes: Yes = False) -> None:
@@ -36,7 +36,7 @@ def detach(config_file: ConfigFile, dry_run: DryRun = False, yes: Yes = False) -
 
 
 def _require_no_controller(config: Config, cluster: KubeCluster) -> None:
-    if owner := leader(config, cluster):
+    if owner := Election(config, cluster).leader():
         raise UsageError(
             f"a controller is running, and would put the finalizers back ({owner}): stop `akelb run`, or "
             "scale its Deployment to 0, and try again. A killed controller's Lease runs out in 15 s"

@@ -28,7 +28,7 @@ from akelb.operations.preview.drivers import DeviceCopy
 from akelb.operations.preview.rehearsal import Preview, Rehearsal
 from akelb.overview.selecting import require_matches
 from akelb_drivers.kube import KubeCluster
-from akelb_drivers.kube.lease import find_copy
+from akelb_drivers.kube.lease import Election
 
 CHANGES = 2
 _STYLES = {"+": "green", "-": "red", "~": "yellow"}
@@ -58,7 +58,7 @@ def _read(config: Config) -> Rehearsal:
     with open_device(config) as device:
         copy = DeviceCopy(device)
     with contextlib.closing(KubeCluster(config.kubeconfig)) as cluster:
-        cluster.copy_map = find_copy(config, cluster)
+        cluster.copy_map = Election(config, cluster).copy_map()
         rehearsal = Rehearsal(config, cluster, copy, heat_drivers(config, cluster.uid()), time.time())
     for stacks in rehearsal.stacks.values():
         stacks.list()  # raises what kept Heat from answering: a plan without its stacks would be wrong

@@ -49,7 +49,7 @@ from akelb.overview.waiting import unattended, waiting, without_pods
 from akelb.protocols import Device
 from akelb.sources.objects import ref_of
 from akelb_drivers.kube import KubeCluster
-from akelb_drivers.kube.lease import find_copy, has_had_leader, leader
+from akelb_drivers.kube.lease import Election
 from akelb_drivers.kube.watch import Tuning
 
 KUBERNETES_TIMEOUT = 3  # short, because status is most needed while a cluster is down
@@ -153,7 +153,8 @@ def read_overview(
     try:
         tuning = Tuning(request_timeout=KUBERNETES_TIMEOUT)
         with contextlib.closing(KubeCluster(config.kubeconfig, tuning)) as cluster:
-            cluster.copy_map, running = find_copy(config, cluster), _is_running(config, cluster)
+            election = Election(config, cluster)
+            cluster.copy_map, running = election.copy_map(), _is_running(config, election)
             if copy is None:
                 local = _look(config, cluster, selection, running)
             else:
@@ -162,7 +163,7 @@ def read_overview(
             selected = (each for each in balancers if selection.covers_record(each.record))
             pods = list(without_pods(config.cluster, cluster, selected))
             local = replace(local, warnings=list(warnings))
-            has_stopped = running is False and has_had_leader(config, cluster)
+            has_stopped = running is False and election.has_had_leader()
     except AkelbError as error:
         local, pods, has_stopped = Local(config.cluster, error=str(error)), [], False
     if must_match and local.error is None and len(balancers) == len(found):  # else it may be an unread one
@@ -208,11 +209,11 @@ def _rehearse(
     return Local(config.cluster, uid, services, foreseen=problems)
 
 
-def _is_running(config: Config, cluster: KubeCluster) -> bool | None:
+def _is_running(config: Config, election: Election) -> bool | None:
     """Tells whether a controller runs. None where there is no Lease to tell, or no right to read it."""
     with contextlib.suppress(AccessDenied):
         if config.leader_election.enabled:
-            return leader(config, cluster) is not None
+            return election.leader() is not None
     return None
 
 

@@ -8,7 +8,9 @@ hang, the leader stops first, and no two clocks have to agree on the time.
 import math
 import threading
 import time
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from urllib.parse import quote
 
 import structlog
@@ -205,40 +207,45 @@ def _now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-def leader(config: Config, cluster: KubeCluster) -> str | None:
-    """Says which controller has the Lease, if any."""
-    name = config.leader_election.name
-    for namespace in _lease_namespaces(config, cluster):
-        if holder := Lease(cluster, namespace, name, identity="").holder():
-            return f"{holder} holds the Lease {namespace}/{name}"
-    return None
+@dataclass
+class Election:
+    """The controllers' election as a command sees it, from outside their namespace."""
 
+    _config: Config
+    _cluster: KubeCluster
 
-def has_had_leader(config: Config, cluster: KubeCluster) -> bool:
-    name = config.leader_election.name
-    return any(
-        Lease(cluster, each, name, identity="").exists() for each in _lease_namespaces(config, cluster)
-    )
+    def leader(self) -> str | None:
+        """Says which controller has the Lease, if any."""
+        for namespace in self._namespaces:
+            if holder := self._lease(namespace).holder():
+                return f"{holder} holds the Lease {namespace}/{self._config.leader_election.name}"
+        return None
 
+    def has_had_leader(self) -> bool:
+        return any(self._lease(each).exists() for each in self._namespaces)
 
-def find_copy(config: Config, cluster: KubeCluster) -> CopyMap:
-    """Returns where the controller keeps its copy, for a command that may run outside its namespace."""
-    try:
-        namespaces = _lease_namespaces(config, cluster) if config.leader_election.enabled else []
-    except AccessDenied:
-        namespaces = []
-    return CopyMap.beside(config.leader_election, next(iter(namespaces), ""))
+    def copy_map(self) -> CopyMap:
+        """Returns where the controller keeps its copy."""
+        election = self._config.leader_election
+        try:
+            namespaces = self._namespaces if election.enabled else []
+        except AccessDenied:
+            namespaces = []
+        return CopyMap.beside(election, next(iter(namespaces), ""))
 
+    def _lease(self, namespace: str) -> Lease:
+        return Lease(self._cluster, namespace, self._config.leader_election.name, identity="")
 
-def _lease_namespaces(config: Config, cluster: KubeCluster) -> list[str]:
-    """Returns where the Lease may be: by default in the controller's namespace, which is not ours."""
-    election = config.leader_election
-    if election.namespace:
-        return [election.namespace]
-    try:
-        leases = cluster.request("GET", LEASES_NAMED + election.name)["items"]
-    except AccessDenied:
-        if config.kubeconfig is not None:
-            raise
-        return [default_namespace()]
-    return [lease["metadata"]["namespace"] for lease in leases]
+    @cached_property
+    def _namespaces(self) -> list[str]:
+        """Where the Lease may be: by default in the controller's namespace, which is not ours."""
+        election = self._config.leader_election
+        if election.namespace:
+            return [election.namespace]
+        try:
+            leases = self._cluster.request("GET", LEASES_NAMED + election.name)["items"]
+        except AccessDenied:
+            if self._config.kubeconfig is not None:
+                raise
+            return [default_namespace()]
+        return [lease["metadata"]["namespace"] for lease in leases]
