@@ -91,6 +91,7 @@ def _global_options(
 def main() -> None:
     gc.set_threshold(50_000)  # the imports, or a page of pools, make as many objects, and hardly a cycle
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a Job's pod gets this one in place of Ctrl-C
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # for an ASCII locale
     try:
         build_app()(prog_name="akelb")
     except KeyboardInterrupt:

@@ -1,5 +1,7 @@
 """What a start of `akelb` loads. Loading is most of the time that a short command takes."""
 
+import json
+import os
 import subprocess
 import sys
 
@@ -7,6 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from akelb.cli.main import COMMANDS, build_app
+from akelb_mocks import manifests
 
 SCRIPT = """
 import sys
@@ -62,3 +65,10 @@ threading.Thread(target=take).start()
 stop.wait()
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
+
+
+def test_text_that_the_locale_cannot_encode_is_spelt_out():
+    manifest = json.dumps(manifests.service("web", annotations={"mclb": "é"}))
+    command, env = [sys.executable, "-m", "akelb", "lint", "-"], os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, input=manifest, capture_output=True, text=True, env=env)
+    assert (done.returncode, done.stderr, r"\xe9" in done.stdout) == (1, "", True)

@@ -1,6 +1,5 @@
 """`akelb lint`."""
 
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -44,7 +43,6 @@ def lint(
     if output is Output.JSON:
         print_json({"ok": not report.errors, **asdict(report)})
     else:
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # for an ASCII locale
         for problem in report.problems:
             say(_line(problem), "red" if problem.severity == "error" else "yellow")
         warnings = len(report.problems) - report.errors
