@@ -247,10 +247,13 @@ class Saving(Protocol):
 
 
 class Securing(Saving, Protocol):
-    """What commands do about reboots and failovers. Neither method raises: its result has the cause."""
+    """What commands do about reboots and failovers. No method raises: a result has the cause."""
 
     def secure(self, *, only_own: bool = False) -> Durability:
         """Saves and synchronises now, and waits for both. With `only_own`, not unless this process wrote."""
+
+    def pass_on(self) -> None:
+        """Starts a sync if one is due and safe. It neither saves nor waits."""
 
     def sync_state(self) -> SyncState:
         """Reads whether a pair is in sync."""

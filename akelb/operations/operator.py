@@ -194,10 +194,14 @@ class Operator:
                 self.secure_own()
 
         if self._queued.acquire(blocking=False):  # else one that has yet to start covers this too
-            if self.workers > 1:
-                threading.Thread(target=secure, name="checkpoint", daemon=True).start()
-            else:
-                secure()
+            self.aside(secure)
+
+    def aside(self, work: Callable[[], None]) -> None:
+        """Does something that the command need not wait for, on a thread if it has any."""
+        if self.workers > 1:
+            threading.Thread(target=work, name="aside", daemon=True).start()
+        else:
+            work()
 
     def secure_own(self) -> None:
         """Saves and synchronises what this command has written, and only warns if that fails."""

@@ -7,12 +7,16 @@ from structlog.testing import capture_logs
 
 from akelb.changes import Commit
 from akelb.model import Check, Member, Reason
+from akelb.model.commands.runs import HEARTBEAT
+from akelb.operations.migration.lease import RunLease
+from akelb.operations.operator import Operator
 from akelb.overview.durability import problems
 from akelb.protocols import Durability, Maintenance
 from akelb_mocks.bigip import Reply
 
 from .conftest import creation
 from .test_maintenance import connect, pair, posts, tend
+from .test_unknown_fields import RUN
 
 __all__ = ["pair"]
 
@@ -158,3 +162,20 @@ def test_a_controller_secures_what_a_dead_writer_left_and_then_rests(bench, pair
     dead.writer.apply([grown])
     assert round_of_work() == (1, 1)
     assert round_of_work() == (0, 0)
+
+
+def test_a_migrations_heartbeat_is_synced_so_that_a_failover_does_not_block_the_pair(bench, pair):
+    driver = connect(bench, pair)
+    lease = RunLease.take(Operator(driver, clock=bench.clock, sleep=bench.clock.advance), RUN)
+    assert driver.saving.secure() == Durability()
+    saves = posts(pair.active, "sys/config")
+    for _ in range(3):
+        bench.clock.advance(HEARTBEAT)
+        lease.beat()
+        assert (pair.status, pair.active.unsaved) == ("In Sync", True)
+    assert posts(pair.active, "sys/config") == saves
+    pair.failover()
+    command = connect(bench, pair)
+    bench.clock.advance(1)
+    command.writer.apply([creation()])
+    assert (command.saving.secure().risks, has_vip(pair.standby)) == ((), True)

@@ -92,6 +92,8 @@ class RunLease:
                 except AkelbError:
                     return
                 self._beaten_at = self._operator.timer()
+                # After a failover, an unsynced beat would be the standby's own change, and stop every sync.
+                self._operator.aside(self._operator.device.saving.pass_on)
 
     @contextlib.contextmanager
     def held(self) -> Iterator["RunLease"]:

@@ -4,6 +4,7 @@ A device does not tell whether it is saved. So every cluster's controller saves 
 or sees, after a failover, and before it exits with changes outstanding. An idle controller never saves.
 """
 
+import contextlib
 import itertools
 import threading
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from functools import partial
 import structlog
 
 from akelb.config import BigIPConfig
-from akelb.errors import AccessDenied, Rejected, Unavailable
+from akelb.errors import AccessDenied, AkelbError, Rejected, Unavailable
 from akelb.protocols import Durability, Maintenance, Sync, SyncState
 from akelb.timing import may_pass, retry
 from akelb_drivers.bigip.ltm.connection_counts import seconds_active
@@ -68,6 +69,14 @@ class Maintainer:
             return read_standing(self._pair.active, self._config).state
         except Unavailable as error:
             return SyncState(Sync.UNKNOWN, str(error))
+
+    def pass_on(self) -> None:
+        """Takes no lock, so that a long save does not hold it up."""
+        with contextlib.suppress(AkelbError):  # `secure` reports what keeps a pair apart
+            if self._config.sync and not self._pair.standalone:
+                unit = self._pair.active
+                if group := read_standing(unit, self._config).group:
+                    self._push(unit, group)
 
     def secure(self, *, only_own: bool = False) -> Durability:
         pair, config = self._pair, self._config
