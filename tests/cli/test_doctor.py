@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import socket
+import threading
 
 import pytest
 import yaml
@@ -16,6 +17,7 @@ from akelb.model.findings import Finding
 from akelb_drivers.bigip import BigIP
 from akelb_drivers.kube import KubeCluster
 from akelb_drivers.kube.diagnosis import is_allowed
+from akelb_drivers.kube.lease import Lease
 from akelb_drivers.kube.rights import for_copy, for_routes, needed
 from akelb_mocks import manifests
 from akelb_mocks.bigip import HaPair, MockBigIP
@@ -355,3 +357,15 @@ def test_it_says_which_mode_the_nodes_need_and_checks_the_snat_pool(clinic):
     clinic.device.patch("ltm/snatpool/~Common~k8s", {"members": ["10.0.1.50"]})
     assert clinic.configure({"snat_pool": "k8s"}, forwarding="snat").run() == {}
     assert "needs SNAT, as configured" in clinic.said("subnets")
+
+
+def test_it_warns_once_a_controller_that_has_run_has_stopped(clinic):
+    with contextlib.closing(KubeCluster(clinic.server.kubeconfig)) as cluster:
+        lease = Lease(cluster, "default", "akelb", "pod-1")
+        assert lease.acquire(threading.Event())
+        try:
+            assert "controller" not in clinic.run()
+            assert "ok: pod-1 holds the Lease" in clinic.said("controller")
+        finally:
+            lease.release()
+    assert clinic.run()["controller"] == "warning"

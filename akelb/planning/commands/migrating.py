@@ -54,7 +54,7 @@ class Move:
         found = _as_obstacles(fitness(balancer, self.target, replacing=self.source))
         if self.target in record.entries:
             return found
-        fix = f": apply the same {record.key.kind} there"
+        fix = f": apply the same {record.key.kind} there. If it is applied, `akelb status` there says why"
         return [cause._replace(message=cause.message + fix) for cause in found]
 
     def doubts(self, balancer: Balancer) -> list[Condition]:

@@ -12,12 +12,13 @@ from akelb.model import Kind, Object, Ref
 from akelb.model.findings import Findings, failed, guarded, ok, skipped, some, warning
 from akelb_drivers.kube.api import Api, NotFound
 from akelb_drivers.kube.cluster import KubeCluster
+from akelb_drivers.kube.lease import Election
 from akelb_drivers.kube.listing import pages
 from akelb_drivers.kube.node_ports import Members, closed_addresses
 from akelb_drivers.kube.rights import Right, for_copy, for_routes, needed
 from akelb_drivers.kube.watch import Tuning
 
-CHECKS = ("kubernetes", "rbac", "kube-proxy")
+CHECKS = ("kubernetes", "rbac", "controller", "kube-proxy")
 TIMEOUT = 10.0
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -55,6 +56,7 @@ class ClusterDiagnosis:
                         self.objects.update(_untrimmed(cluster, "Ingress"))
                 yield ok("kubernetes", f"{cluster.url} runs {version}")
                 yield from guarded("rbac", self._rights(cluster), _REACH)
+                yield from guarded("controller", self._controller(cluster), _REACH)
                 members = [(node, self._members(node)) for node in self.nodes or ()]
                 yield from guarded("kube-proxy", _kube_proxy(cluster, members), _REACH)
         except AkelbError as error:
@@ -76,6 +78,21 @@ class ClusterDiagnosis:
             yield warning("rbac", "\n".join(each for each, _ in losses), " ".join(fix for _, fix in losses))
         else:
             yield ok("rbac", f"these credentials have all {len(rights)} rights that the controller needs")
+
+    def _controller(self, cluster: KubeCluster) -> Findings:
+        election = Election(self._config, cluster)
+        try:
+            if not self._config.leader_election.enabled:
+                yield skipped("controller", "without leader election, no Lease tells whether one runs")
+            elif leader := election.leader():
+                yield ok("controller", leader)
+            elif election.has_had_leader():
+                message = "no controller holds the Lease, so this cluster's VIPs follow no change"
+                yield warning("controller", message, "Start `akelb run`, or see why its pod has stopped.")
+            else:
+                yield skipped("controller", "none has run in this cluster yet")
+        except AccessDenied:
+            yield skipped("controller", "may not read the Lease")
 
     def _losses(self, api: Api) -> Iterator[tuple[str, str]]:
         """Yields what the controller has to do without, each with the fix."""
