@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 from akelb.config.spelling import quoted
@@ -12,7 +13,7 @@ from akelb.model import Kind, Object
 _UNALLOCATED = 100_000  # stands for node ports that are not chosen yet, and can equal no real port
 _PORT = range(65536)
 # A mapping, a list of one shape, a type, a range of numbers, or a tuple of choices.
-_SPECS: Mapping[str, object] = {
+_SPECS: Mapping[str, Mapping[str, object]] = {
     "Service": {
         "type": ("ClusterIP", "NodePort", "LoadBalancer", "ExternalName"),
         "loadBalancerClass": str,
@@ -29,6 +30,7 @@ _SPECS: Mapping[str, object] = {
     },
     "Ingress": {"ingressClassName": str, "tls": [{}]},
 }
+_UNREAD = ("internalTrafficPolicy", "externalIPs", "externalName")  # real fields that look like those
 
 
 def typed_annotations(annotations: Mapping[str, object], faults: list[Fault]) -> dict[str, str]:
@@ -67,7 +69,17 @@ def admitted(kind: Kind, manifest: Object, namespace: str, family: int, faults: 
     spec = obj.setdefault("spec", {})
     if kind == "Service":
         _fill_in(spec, family)
+        faults += _misspelt(mapping_at(manifest, "spec"))
     return obj
+
+
+def _misspelt(spec: Mapping[str, object]) -> Iterator[Fault]:
+    """A lenient client drops such a field, and a VIP without its source ranges is open to all."""
+    fields = {each.lower(): each for each in (*_SPECS["Service"], *_UNREAD)}
+    for key in (each for each in spec if each not in fields.values()):
+        for nearest in get_close_matches(key.lower(), fields, n=1, cutoff=0.8):
+            meant = f"spec.{fields[nearest]}"
+            yield Fault(f"spec.{key}", f"spec.{key}: a Service has no such field; write {meant}", meant)
 
 
 def _fill_in(spec: Object, family: int) -> None:

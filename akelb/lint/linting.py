@@ -51,7 +51,7 @@ def _lint_file(file: str, site: Site, report: Report) -> None:
     else:
         if file == STDIN and report.objects == before:
             message = "standard input holds no object; did the command before the pipe fail?"
-            report.problems.append(Problem(file=file, message=message, severity="warning"))
+            report.problems.append(Problem(file=file, message=message))
 
 
 def _placed(fault: Fault, file: str, manifest: Located, lines: dict[str, int]) -> Problem:

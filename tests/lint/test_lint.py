@@ -245,7 +245,23 @@ def test_documents_lists_json_and_directories(tmp_path):
 def test_what_cannot_be_read(text, cause, monkeypatch):
     monkeypatch.setattr(manifests, "MAX_SIZE", 10_000)
     (problem,) = lint(text)
-    assert cause in problem["message"]
+    assert (cause in problem["message"], problem["severity"]) == (True, "error")
+
+
+@pytest.mark.parametrize(
+    "key", ["loadBalancerSourceRange", "LoadBalancerSourceRanges", "loadbalancerSourceRanges"]
+)
+def test_a_misspelt_field_that_would_leave_the_vip_open_is_an_error(key):
+    real = {
+        "internalTrafficPolicy": "Local",
+        "externalIPs": [],
+        "clusterIP": "",
+        "clusterIPs": [],
+        "selector": {},
+    }
+    (problem,) = lint(shared(**{key: ["10.0.0.0/8"]}, **real, trafficDistribution="PreferClose"))
+    assert (problem["severity"], problem["key"]) == ("error", f"spec.{key}")
+    assert problem["message"].endswith("write spec.loadBalancerSourceRanges")
 
 
 def test_a_missing_file_or_configuration_does_not_hide_the_rest():
