@@ -86,6 +86,7 @@ class Reason(StrEnum):
     NO_COPY = "NoCopy"
     ROUTES_UNKNOWN = "RoutesUnknown"
     ADOPTION_UNFINISHED = "AdoptionUnfinished"
+    EVICTION_UNFINISHED = "EvictionUnfinished"
     ORPHANED = "Orphaned"
     UNPARKED = "Unparked"
     PARKED_EDITED = "ParkedEdited"

@@ -11,11 +11,12 @@ from akelb.model.groups import sharers
 from akelb.model.probes import count_probes
 from akelb.model.routes import Tables
 from akelb.overview.nodes import nodes_of, warnings_of_nodes
-from akelb.overview.problems import adoption_findings, problems_of, warnings_of
+from akelb.overview.problems import adoption_findings, problems_of, problems_of_evictions, warnings_of
 from akelb.overview.routes import findings, views_of
 from akelb.overview.runs import describe_run, problems_of_runs, warnings_of_lost_runs
 from akelb.overview.values import FORMAT, Overview, Problem, Registered
 from akelb.overview.vips import describe
+from akelb.planning.commands.plans import current_waves
 from akelb.sources import objects
 
 UNFORESEEABLE = (
@@ -61,8 +62,9 @@ def build(
     found, runs = list(found), list(runs)
     everything = balancers_in_order(found)
     balancers = [each for each in everything if selection.covers_record(each.record)]
+    waves = current_waves(runs, everything).values()
     migrations = tuple(
-        describe_run(run, everything, is_latest=run is runs[-1])
+        describe_run(run, everything, is_latest=run is runs[-1] and run in waves)
         for run in runs
         if _covers_run(selection, run, balancers)
     )
@@ -94,6 +96,7 @@ def build(
             *(_standing(local, registrations.get(local.cluster)) if local else ()),
             *(Problem(Reason.UNREADABLE_RECORD, f"{each.name}: {each.why}") for each in unreadable),
             *problems_of_runs(migrations),
+            *problems_of_evictions(balancers, registrations),
             *problems,
         ),
         warnings=(

@@ -1,10 +1,11 @@
 """Finds what is wrong with one load balancer, from the device's side alone."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
-from akelb.model import Balancer, Member, Phase, Reason, Stage
+from akelb.model import Balancer, Member, Phase, Reason, Registration, Stage
 from akelb.model.adoption import ForeignVip
 from akelb.model.conditions import UNKNOWNS
 from akelb.model.edits import Treatment
@@ -75,6 +76,24 @@ def adoption_findings(balancer: Balancer, old: ForeignVip | None) -> Iterator[tu
                 f"the parked {virtual.path} {done}, which changes no traffic unless the adoption is undone"
             )
             yield Problem(Reason.PARKED_EDITED, message, *where), False
+
+
+def problems_of_evictions(
+    balancers: Iterable[Balancer], registrations: Mapping[str, Registration]
+) -> Iterator[Problem]:
+    """Yields the evicted clusters that are still in a VIP. Only the command takes them out."""
+    marked = {name for name, each in registrations.items() if each.evicted}
+    records = (each.record for each in balancers)
+    left = Counter(
+        name
+        for record in records
+        if record.adoption is None or record.adoption.stage is Stage.ADOPTED
+        for name, entry in record.entries.items()
+        if name in marked or entry.phase is Phase.EVICTED
+    )
+    for name, count in sorted(left.items()):
+        message = f"it is still in {count} of the VIPs: unless `akelb evict {name}` is running, run it again"
+        yield Problem(Reason.EVICTION_UNFINISHED, message, name)
 
 
 def problems_of_orphans(orphans: Orphans) -> Iterator[Problem]:

@@ -54,7 +54,7 @@ def warnings_of_lost_runs(runs: Iterable[Run], balancers: Sequence[Balancer]) ->
         yield Problem(
             Reason.MIGRATION_UNWATCHED,
             f"the device has no run for the migration of {some(keys)} from {move.source} to {move.target}: "
-            "run its `akelb migrate` again, or add --rollback",
+            "run its `akelb migrate` again and approve what that waits for, or add --rollback",
         )
 
 

@@ -9,6 +9,7 @@ from akelb_drivers.kube.lease import Lease
 from akelb_mocks import manifests
 from akelb_mocks.bigip import MockBigIP
 from tests.cli.test_status import Command
+from tests.copies.scene import evict
 from tests.policies import NO_NEW_FINALIZERS, WORDS, refusing
 
 
@@ -129,3 +130,12 @@ def test_a_node_is_named_once_it_fails_in_every_vip_that_it_should_serve(world, 
         world.a.set_endpoints(name, ["node-1"])
     world.run(30)
     assert warned() == []
+
+
+def test_an_eviction_is_a_problem_until_it_is_finished(world, status):
+    world.b.deploy()
+    world.run()
+    world.a.driver.registry.evict("cluster-b")
+    assert status.problems() == [("EvictionUnfinished", "cluster-b", None)]
+    evict(world)
+    assert status.problems() == []

@@ -253,6 +253,26 @@ def test_after_a_wipe_the_wave_waits_where_it_stood(plan):
     assert (plan.json("--approve")["awaits"], plan.shares()) == ({"wave": "all", "step": 90}, [90] * 4)
 
 
+def test_after_a_wipe_a_rollback_finds_the_wave_that_had_begun(plan):
+    plan.write([WAVES[0], {"name": "rest", "approve": [10]}])
+    ok(plan())
+    plan.world.run(10)
+    plan.world.device.wipe()
+    plan.world.resync()
+    plan.world.run(60)
+    ok(plan("--rollback"))
+    assert plan.shares() == [100, 0, 0, 0]
+
+
+def test_status_advises_the_wave_under_way_though_an_earlier_one_has_gone_back_since(plan):
+    plan.write([WAVES[0], {"name": "rest", "approve": [10]}])
+    ok(plan())
+    plan.world.run(10)
+    ok(plan("--rollback", "--wave", "internal"))
+    runs = json.loads(plan.akelb("status", "-o", "json").stdout)["runs"]
+    assert [run["wave"] for run in runs if run["resume"]] == ["rest"]
+
+
 def test_ending_a_hold_without_a_plan_takes_no_step(plan):
     move = ["migrate", "--from", "cluster-a", "--to", "cluster-b", "--yes"]
     ok(plan.akelb(*move, "--pause", "0", "--until", "10"))

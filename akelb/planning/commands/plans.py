@@ -23,16 +23,23 @@ class PlanState(StrEnum):
 
 
 class PlanProgress(NamedTuple):
-    run: Run  # of the latest wave
+    run: Run  # of the wave that it is at
     state: PlanState
     vips: dict[str, int]  # the source's shared VIPs, in a wave or not: pending, moving and arrived
 
 
+def current_waves(runs: Iterable[Run], balancers: Sequence[Balancer]) -> dict[Move, Run]:
+    """Returns the wave that each plan is at: the one under way, which ends first, or else the latest."""
+
+    def order(run: Run) -> tuple[bool, int, bool, int]:
+        return standing(run, balancers) in UNFINISHED, run.started, not run.ended, -run.waves_left
+
+    return {Move(run.source, run.target): run for run in sorted((e for e in runs if e.wave), key=order)}
+
+
 def plans(runs: Iterable[Run], balancers: Sequence[Balancer]) -> Iterator[PlanProgress]:
     """Yields one plan for each source and target, unless a person has undone it or the source has left."""
-    in_order = sorted(runs, key=lambda run: (run.started, not run.ended, -run.waves_left))  # whole seconds
-    latest = {Move(run.source, run.target): run for run in in_order if run.wave}
-    for move, run in latest.items():
+    for move, run in current_waves(runs, balancers).items():
         records = [each.record for each in balancers if move.has_source(each.record)]
         shared = [record for record in records if not record.key.cluster]
         arrived = sum(map(move.is_done, shared))

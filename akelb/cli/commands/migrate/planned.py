@@ -43,7 +43,8 @@ class PlanCommand:
         self.layout = lay_out(self.session.operator, self.plan)
 
     def roll_back(self, name: str) -> Result:
-        found = self.layout.named(name) if name else self.layout.under_way
+        lost = next((each for each in self.layout.waves if each.lost_at is not None), None)
+        found = self.layout.named(name) if name else self.layout.under_way or lost
         if found is None:
             raise UsageError("no wave is under way: name the one to roll back with --wave")
         if not found.balancers:
