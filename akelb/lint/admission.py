@@ -13,7 +13,7 @@ from akelb.model import Kind, Object
 _UNALLOCATED = 100_000  # stands for node ports that are not chosen yet, and can equal no real port
 _PORT = range(65536)
 # A mapping, a list of one shape, a type, a range of numbers, or a tuple of choices.
-_SPECS: Mapping[str, Mapping[str, object]] = {
+_SPECS: Mapping[str, object] = {
     "Service": {
         "type": ("ClusterIP", "NodePort", "LoadBalancer", "ExternalName"),
         "loadBalancerClass": str,
@@ -30,7 +30,7 @@ _SPECS: Mapping[str, Mapping[str, object]] = {
     },
     "Ingress": {"ingressClassName": str, "tls": [{}]},
 }
-_UNREAD = ("internalTrafficPolicy", "externalIPs", "externalName")  # real fields that look like those
+_UNREAD = ("internalTrafficPolicy", "appProtocol")  # real fields that look like those
 
 
 def typed_annotations(annotations: Mapping[str, object], faults: list[Fault]) -> dict[str, str]:
@@ -69,17 +69,7 @@ def admitted(kind: Kind, manifest: Object, namespace: str, family: int, faults: 
     spec = obj.setdefault("spec", {})
     if kind == "Service":
         _fill_in(spec, family)
-        faults += _misspelt(mapping_at(manifest, "spec"))
     return obj
-
-
-def _misspelt(spec: Mapping[str, object]) -> Iterator[Fault]:
-    """A lenient client drops such a field, and a VIP without its source ranges is open to all."""
-    fields = {each.lower(): each for each in (*_SPECS["Service"], *_UNREAD)}
-    for key in (each for each in spec if each not in fields.values()):
-        for nearest in get_close_matches(key.lower(), fields, n=1, cutoff=0.8):
-            meant = f"spec.{fields[nearest]}"
-            yield Fault(f"spec.{key}", f"spec.{key}: a Service has no such field; write {meant}", meant)
 
 
 def _fill_in(spec: Object, family: int) -> None:
@@ -105,6 +95,7 @@ def _fitted(value: Any, shape: Any, place: str, faults: list[Fault]) -> Any:
         items = (_fitted(each, shape[0], place, faults) for each in value)
         return [each for each in items if each is not None]
     if isinstance(shape, dict):
+        faults += _misspelt(value, shape, place)
         given = (key for key in shape if value.get(key) not in (None, ""))
         fields = {key: _fitted(value[key], shape[key], f"{place}.{key}".lstrip("."), faults) for key in given}
         return {key: each for key, each in fields.items() if each is not None}
@@ -127,3 +118,12 @@ def _misfits(value: Any, shape: Any) -> Iterator[str]:
         yield "it must be true or false, without quotes" if shape is bool else "it must be text"
     elif isinstance(shape, tuple) and value not in shape:
         yield f"{quoted(str(value))} is not one of {', '.join(shape)}"
+
+
+def _misspelt(value: Mapping[str, object], shape: Mapping[str, object], place: str) -> Iterator[Fault]:
+    """A lenient client drops such a field, and a VIP without its source ranges is open to all."""
+    fields, above = {each.lower(): each for each in shape}, f"{place}." * bool(place)
+    for key in (each for each in value if each not in (*shape, *_UNREAD)):
+        for nearest in get_close_matches(key.lower(), fields, n=1, cutoff=0.8):
+            meant = above + fields[nearest]
+            yield Fault(above + key, f"{above}{key}: there is no such field; write {meant}", meant)

@@ -264,6 +264,11 @@ def test_a_misspelt_field_that_would_leave_the_vip_open_is_an_error(key):
     assert problem["message"].endswith("write spec.loadBalancerSourceRanges")
 
 
+def test_a_misspelt_field_of_a_port_is_an_error():
+    (problem,) = lint(shared(ports=[{"port": 53, "protocl": "UDP", "appProtocol": "dns", "targetPort": 53}]))
+    assert problem["message"].endswith("write spec.ports.protocol")
+
+
 def test_a_missing_file_or_configuration_does_not_hide_the_rest():
     problems = lint(shared({"priority": "x"}), "absent.yaml", "-c", "none.yaml")
     assert [each["file"] for each in problems] == ["none.yaml", "-", "absent.yaml"]
