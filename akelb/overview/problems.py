@@ -82,18 +82,21 @@ def problems_of_evictions(
     balancers: Iterable[Balancer], registrations: Mapping[str, Registration]
 ) -> Iterator[Problem]:
     """Yields the evicted clusters that are still in a VIP. Only the command takes them out."""
-    marked = {name for name, each in registrations.items() if each.evicted}
-    records = (each.record for each in balancers)
-    left = Counter(
-        name
-        for record in records
-        if record.adoption is None or record.adoption.stage is Stage.ADOPTED
-        for name, entry in record.entries.items()
-        if name in marked or entry.phase is Phase.EVICTED
-    )
+    marked, left = {name for name, each in registrations.items() if each.evicted}, Counter[str]()
+    problem = partial(Problem, Reason.EVICTION_UNFINISHED)
+    for record in (each.record for each in balancers):
+        if record.adoption and record.adoption.stage is not Stage.ADOPTED:
+            continue
+        key, name = record.key, record.legacy
+        left.update(marked.intersection(record.entries) - {name})
+        if name and name not in record.staying:  # adopted members may leave one VIP, and stay in others
+            command = f"akelb evict {name} -n {key.namespace} --name {key.name}"
+            message = f"it is still in this VIP: run `{command}`, unless that is running"
+            yield problem(message, name, key.kind, key.namespace, key.name)
     for name, count in sorted(left.items()):
-        message = f"it is still in {count} of the VIPs: unless `akelb evict {name}` is running, run it again"
-        yield Problem(Reason.EVICTION_UNFINISHED, message, name)
+        yield problem(
+            f"it is still in {count} of the VIPs: run `akelb evict {name}`, unless that is running", name
+        )
 
 
 def problems_of_orphans(orphans: Orphans) -> Iterator[Problem]:

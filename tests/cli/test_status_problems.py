@@ -5,12 +5,20 @@ import threading
 
 import pytest
 
+from akelb.model.commands.selection import Selection
+from akelb.operations import evicting
 from akelb_drivers.kube.lease import Lease
 from akelb_mocks import manifests
 from akelb_mocks.bigip import MockBigIP
+from tests.adoption import hand_made
+from tests.adoption.scene import MIGRATE, ok
 from tests.cli.test_status import Command
 from tests.copies.scene import evict
+from tests.operations.test_evict import Death, die, operator
 from tests.policies import NO_NEW_FINALIZERS, WORDS, refusing
+from tests.routes.conftest import akelb
+
+__all__ = ["akelb"]
 
 
 @pytest.fixture
@@ -139,3 +147,18 @@ def test_an_eviction_is_a_problem_until_it_is_finished(world, status):
     assert status.problems() == [("EvictionUnfinished", "cluster-b", None)]
     evict(world)
     assert status.problems() == []
+
+
+def test_the_advice_on_adopted_members_that_were_leaving_one_vip_spares_the_others(world, akelb):
+    for name, address in (("web", "203.0.113.201"), ("api", "203.0.113.202")):
+        hand_made.dsr(world.device, address, name=name, ports=[80])
+        ok(akelb(f"adopt {address} -n default --name {name} --yes"))
+        world.a.deploy(name)
+        world.run()
+    ok(akelb(MIGRATE))
+    eviction, _ = evicting.prepare(operator(world, die), "legacy", Selection(names=("web",)))
+    with pytest.raises(Death):
+        eviction.run(60)
+    (problem,) = json.loads(ok(akelb("status -o json")))["problems"]
+    ok(akelb(problem["message"].split("`")[1].removeprefix("akelb ") + " --drain-timeout 0 --yes"))
+    assert [each.record.key.name for each in operator(world).survey() if each.record.legacy] == ["api"]
