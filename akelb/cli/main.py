@@ -1,6 +1,7 @@
 """The `akelb` command."""
 
 import gc
+import io
 import signal
 import sys
 from importlib import import_module
@@ -91,7 +92,8 @@ def _global_options(
 def main() -> None:
     gc.set_threshold(50_000)  # the imports, or a page of pools, make as many objects, and hardly a cycle
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a Job's pod gets this one in place of Ctrl-C
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # for an ASCII locale
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for an ASCII locale
     try:
         build_app()(prog_name="akelb")
     except KeyboardInterrupt:

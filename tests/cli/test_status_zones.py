@@ -116,8 +116,9 @@ def test_it_follows_node_labels_and_monitors_and_a_warning_is_no_problem(world, 
         zones = [(z["name"], z["members"]["healthy"], z["usable"]) for z in shown["vips"][0]["zones"]]
         assert zones == [("east", 0, 0), ("west", 2, 2)]
         assert shown["problems"] == []
-        assert [(each["reason"], each["name"]) for each in shown["warnings"]] == [("SingleZone", "web")]
+        warned = [(each["reason"], each["name"] or each["cluster"]) for each in shown["warnings"]]
+        assert warned == [("NodeDown", "cluster-a"), ("NodeDown", "cluster-b"), ("SingleZone", "web")]
         assert "losing zone west" in status.table("--problems")
-        assert "1 VIP, 0 problems, 1 warning." in status.table()
+        assert "1 VIP, 0 problems, 3 warnings." in status.table()
         world.a.server.apply(manifests.service("other", type="ClusterIP"))
         assert status.json("--name", "other")["warnings"] == []
