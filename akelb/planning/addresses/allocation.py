@@ -111,10 +111,17 @@ def _first_address(record: Record, wanted: Wanted, version: int, snapshot: Snaps
         return published
     if retiring := (asked is None and shared is None and of_family(record.retiring, version)):
         return retiring  # the family came back before its VIP had drained
+    address = _new_address(record, wanted, version, snapshot)  # a refusal that outlasts the hold comes first
     if snapshot.now < snapshot.allocation_held_until:
         raise Invalid(
             Reason.ALLOCATION_HELD, "the device has lost VIPs; new ones wait until those are claimed again"
         )
+    return address
+
+
+def _new_address(record: Record, wanted: Wanted, version: int, snapshot: Snapshot) -> str:
+    published, shared = of_family(snapshot.published, version), groups.address(record, version, snapshot)
+    asked = of_family(wanted.spec.addresses, version)
     if shared and asked in (None, shared):
         return shared
     groups.require_started(record, version, snapshot)
