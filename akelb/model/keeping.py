@@ -85,9 +85,7 @@ class Ledger:
     marks: Mapping[str, Mark] = field(default_factory=dict)  # by cluster
     freed: tuple[str, ...] = ()  # the ids of reservations that have gone, oldest first
     lifted: tuple[tuple[str, str], ...] = ()  # likewise the cluster and id of marks
-    leaving: tuple[
-        str, ...
-    ] = ()  # marked, and still in a VIP: so the end of an eviction raises the count too
+    leaving: tuple[str, ...] = ()  # marked, and still in a VIP: so an eviction's end raises the count
 
 
 class Owner(NamedTuple):
