@@ -227,12 +227,18 @@ def test_a_move_off_adopted_members_outlasts_an_archive_and_so_does_their_evicti
     world.assert_at_rest()
 
 
-def test_an_evicted_cluster_that_an_archive_brings_back_gets_no_traffic_meanwhile(world, akelb):
+def evict_after_a_shift(world, akelb, percent):
+    """Evicts cluster-b, and returns an archive in which it still has that percent."""
     share(world)
-    ok(akelb(f"shift {A}=90 {B}=10 --yes"))
+    ok(akelb(f"shift {A}={100 - percent} {B}={percent} --yes"))
     world.run(10)
     archive = world.device.snapshot()
     evict(world)
+    return archive
+
+
+def test_an_evicted_cluster_that_an_archive_brings_back_gets_no_traffic_meanwhile(world, akelb):
+    archive = evict_after_a_shift(world, akelb, 10)
     world.run(10)
     world.device.restore(archive)
     world.run(5)
@@ -263,11 +269,7 @@ def test_an_archive_from_the_middle_of_an_eviction_does_not_leave_it_unfinished(
 
 
 def test_an_eviction_outranks_what_the_evicted_cluster_does_in_an_archive_from_before_it(world, akelb):
-    share(world)
-    ok(akelb(f"shift {A}=10 {B}=90 --yes"))
-    world.run(10)
-    archive = world.device.snapshot()
-    evict(world)
+    archive = evict_after_a_shift(world, akelb, 90)
     world.b.delete()
     world.run(10)
     admit(world)

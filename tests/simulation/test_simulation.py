@@ -18,9 +18,9 @@ ONCE_FAILED = (
     1130,  # a rollback in the middle of the proof of transactions condemned a sound device
     1376,  # an evicted registration got a new token, since a rollback had brought the old one back
     1476,  # a newcomer entered a listener that it took for empty, just after its only cluster had
+    3206,  # the same, between two clusters that were joining
     2771,  # a peer heard of a reservation only in the resync that should write nothing
     4727,  # a restart just after a peer's rebuild said AllocationHeld in place of PoolExhausted
-    3206,  # the same, between two clusters that were joining
     5196,  # a rollback gave a virtual address to another VIP, and a cached claim adopted it
     7491,  # as 3206, after a rollback
     8777,  # as 3206, with a paused leader

@@ -134,10 +134,8 @@ class Restorer:
 
     def _read_vacated(self) -> None:
         """Follows the records that are reserved, or soon may be. No object of this cluster reads those."""
-        vacated = (
-            each for each in self.cache.outdated_of_others() if each.staying.keys() <= self._marks.keys()
-        )
-        if ids := [each.key.id for each in vacated]:
+        outdated = self.cache.outdated_of_others()
+        if ids := [each.key.id for each in outdated if each.staying.keys() <= self._marks.keys()]:
             self.cache.refresh(ids[:COMMITS])
 
     def _correct(self, mark: Mark, stands: bool) -> None:
